@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from crossbayes.backends.exact.rule import Grid, Rule, integrate
+from crossbayes.backends.exact.rule import Grid, Rule, integrate, plain_grid
 from crossbayes.errors import FitError
 from crossbayes.language.distribution import is_finite
 from crossbayes.language.spec import Site
@@ -21,7 +21,7 @@ def scouting_grid(sites: Sequence[Site]) -> Grid:
     ticks = (
         (-9.0, 9.0, 0.75) if is_finite(site.scalar.support[0]) else (-60.0, 60.0, 0.5 * len(sites)) for site in sites
     )
-    return Grid(np.zeros(len(sites)), np.eye(len(sites)), tuple(ticks))
+    return plain_grid(tuple(ticks))
 
 
 def refuse_other_modes_of_members(log_integrand: Callable[[Grid, bool], Array], scout: Grid, rule: Rule) -> None:

@@ -52,6 +52,8 @@ class Grid:
         return [step * np.arange(np.floor(low / step), np.ceil(high / step) + 1) for low, high, step in self.ticks]
 
     def for_cases(self, cases: tuple[int, ...]) -> "Grid":
+        if not cases:
+            return self
         count = len(self.ticks)
         centre, scale = (
             np.broadcast_to(self.centre, (*cases, count)),
@@ -87,6 +89,12 @@ class Grid:
         )
         determinant = np.log(np.diagonal(self.scale, axis1=-2, axis2=-1)).sum(axis=-1)
         return np.asarray(np.asarray(determinant)[(..., *(None,) * len(self.t))] + sum(widths))
+
+
+@lru_cache(maxsize=64)
+def plain_grid(ticks: tuple[tuple[float, float, float], ...]) -> Grid:
+    """Round the origin at unit scale, where every search starts."""
+    return Grid(np.zeros(len(ticks)), np.eye(len(ticks)), ticks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,15 +159,13 @@ def integrate(
     coarse = ((-_REACH, _REACH, _COARSE),) * variables
     # Unless it is `costly`, one variable gets a first grid that is fine enough to finish a typical problem.
     first = ((-_REACH, _REACH, _FINE),) if variables == 1 and not (cases or rough or costly) else coarse
-    frame = start or Grid(np.zeros(variables), np.eye(variables), first)
-    grid = replace(frame, ticks=first).for_cases(cases)
+    grid = (replace(start, ticks=first) if start else plain_grid(first)).for_cases(cases)
     nodes, located, previous = tuple(range(-variables, 0)), False, np.inf
     tolerance = _ROUGH_TOLERANCE if rough else TOLERANCE if variables < 2 else JOINT_TOLERANCE
     edge = tolerance / 10 if bounded else _EDGE
     for round_ in range(_MAX_ROUNDS):
         is_coarse = bool(variables) and grid.ticks == coarse and not located
-        log_terms = log_integrand(grid, rough or is_coarse) + grid.log_volumes
-        weights, log_integral = _normalised(log_terms, nodes)
+        weights, log_integral = _normalised(log_integrand(grid, rough or is_coarse) + grid.log_volumes, nodes)
         matters = relevance(log_integral)
         profiles = [_profile(weights, axis, variables, matters) for axis in nodes]
         margin = _MARGIN if variables == 1 and not cases else 1
@@ -167,8 +173,8 @@ def integrate(
             max(_aliasing(weights, axis, variables, matters), margin * _sharpness(profiles[axis])) for axis in nodes
         ]
         edges = [_edges(weights, axis, variables, matters) for axis in nodes]
-        rule = Rule(grid, weights, log_integral, sum(errors) + float(np.sum(edges)))
-        enclosed = np.max(edges, initial=0) <= (tolerance if rough else edge)
+        rule = Rule(grid, weights, log_integral, sum(errors) + sum(edges))
+        enclosed = max(edges, default=0) <= (tolerance if rough else edge)
         # Rounding in a log density of millions of terms sets a floor, which a finer step barely lowers.
         stalled, previous = located and previous / 4 < sum(errors) < _FLOOR, sum(errors) if located else np.inf
         if enclosed and (sum(errors) <= tolerance or stalled) and (rough or not is_coarse):
@@ -197,26 +203,28 @@ def integrate(
 
 
 def _normalised(log_terms: Array, nodes: tuple[int, ...]) -> tuple[Array, Array]:
+    """The weights and the log of their total. It overwrites `log_terms`."""
     if not log_terms.max() < np.inf:  # overflow happens only far out in a tail
         log_terms = np.where(log_terms < np.inf, log_terms, -np.inf)
     peak = log_terms.max(axis=nodes, keepdims=True, initial=np.finfo(float).min)
-    relative = log_terms - peak
-    weights = np.exp(relative, where=relative > -300, out=np.zeros_like(relative))  # arithmetic near underflow is slow
+    log_terms -= peak
+    weights = np.exp(log_terms, where=log_terms > -300, out=np.zeros_like(log_terms))  # near underflow it is slow
     total = weights.sum(axis=nodes, keepdims=True)
     weights *= 1 / np.maximum(total, 1)
     return weights, (np.log(total) + peak).squeeze(nodes)
 
 
-def _per_case(values: Array, dimensions: int, matters: Array) -> Array:
-    return np.asarray(values.sum(axis=tuple(range(-dimensions, 0))) * matters)
+def _total(values: Array, dimensions: int) -> Array:
+    """Over the last few dimensions. To sum over none, NumPy would copy them all."""
+    return np.asarray(values.sum(axis=tuple(range(-dimensions, 0)))) if dimensions else values
 
 
 def _aliasing(weights: Array, axis: int, variables: int, matters: Array) -> float:
     """The rule's error is the integrand's Fourier transform at twice the Nyquist frequency: extrapolate to there."""
-    lines = np.moveaxis(weights, axis, -1)
+    lines = weights.swapaxes(axis, -1)
     parts = (lines.reshape(-1, lines.shape[-1]) @ _waves(lines.shape[-1])).T.reshape(2, 2, *lines.shape[:-1])
-    lower, higher = (_per_case(np.hypot(*pair), variables - 1, matters) for pair in parts)
-    return float(np.max(2 * higher * np.fmin(higher / lower, 1) ** 2))
+    lower, higher = (_total(np.hypot(*pair), variables - 1) * matters for pair in parts)
+    return 2 * float((higher * np.fmin(higher / lower, 1) ** 2).max())
 
 
 def _sharpness(profile: Array) -> float:
@@ -233,13 +241,13 @@ def _waves(length: int) -> Array:
 
 
 def _edges(weights: Array, axis: int, variables: int, matters: Array) -> float:
-    return float(np.max(_per_case(weights.take([0, -1], axis), variables, matters)))
+    return float((_total(weights.take([0, -1], axis), variables) * matters).max())
 
 
 def _profile(weights: Array, axis: int, variables: int, matters: Array) -> Array:
     """At each node of one variable, the most weight that any case puts there."""
-    by_case = _per_case(np.moveaxis(weights, axis, 0), variables - 1, matters)
-    return np.asarray(by_case.reshape(len(by_case), -1).max(axis=1))
+    by_case = _total(weights.swapaxes(axis, -variables), variables - 1) * np.asarray(matters)[..., None]
+    return np.asarray(by_case.reshape(-1, by_case.shape[-1]).max(axis=0))
 
 
 def _adjusted(

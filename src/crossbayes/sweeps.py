@@ -160,9 +160,9 @@ def _fit_batch(sweep: Sweep, settings: Settings, batch: _Batch) -> Table:
             singles = (_Batch(batch.keys, problem, part) for part in _parts(problem.shape, 1))
             return Table.concatenate(_fit_batch(sweep, settings, single) for single in singles)
         results = {column: np.array([np.nan]) for column in sweep.means} | {"error": np.array([str(error)], object)}
-    keys = {name: np.full(count, value, object) for name, value in batch.keys.items()}
-    inputs = zip(problem.grid, np.meshgrid(*problem.grid.values(), indexing="ij"), strict=True)
-    return Table(keys | {name: values.ravel() for name, values in inputs} | results)
+    keys = {name: np.array([value], object).repeat(count) for name, value in batch.keys.items()}
+    places = zip(problem.grid.items(), np.indices(problem.shape), strict=True)
+    return Table(keys | {name: values[place.ravel()] for (name, values), place in places} | results)
 
 
 def _summarise(posterior: Posterior, means: Mapping[str, str]) -> dict[str, Array]:

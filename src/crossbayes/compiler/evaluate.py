@@ -35,21 +35,23 @@ class Evaluator:
 
     def __call__(self, expr: Expr) -> Array:
         value = self._known.get(expr)
-        if value is not None:
-            return value
-        with np.errstate(all="ignore"):  # impossible values are -inf, by design
-            return self._evaluate(expr)
+        return self.together(expr)[0] if value is None else value
+
+    @np.errstate(all="ignore")  # impossible values are -inf, by design
+    def together(self, *exprs: Expr) -> list[Array]:
+        return [self._evaluate(expr) for expr in exprs]
 
     def _evaluate(self, expr: Expr) -> Array:
-        known = self._known
+        owner = self
+        while owner._parent and owner._own.isdisjoint(expr.leaves):
+            owner = owner._parent
+        known = owner._known
         value = known.get(expr)
         if value is None:
-            if self._parent and self._own.isdisjoint(expr.leaves):
-                return self._parent._evaluate(expr)
             if not expr.args and expr.leaves:
                 raise KeyError(f"no value for {expr}")
             kernel = expr.kernel = expr.kernel or kernel_for(expr)
-            value = known[expr] = kernel(*map(self._evaluate, expr.args))
+            value = known[expr] = kernel(*[known[arg] if arg in known else owner._evaluate(arg) for arg in expr.args])
         return value
 
     def aligned(self, expr: Expr, axes: Axes) -> Array:
@@ -68,7 +70,7 @@ class Evaluator:
         size, largest = max(((prod(sizes[axis] for axis in axes), axes) for axes in shapes), default=(1, ()))
         axis = next((axis for axis in largest if axis.level == Level.POINT and sizes[axis] > 1), None)
         if size <= 4 * _BLOCK or axis is None:
-            return [self(expr) for expr in exprs]
+            return self.together(*exprs)
         step = max(1, sizes[axis] * _BLOCK // size)
         points = {leaf: self(leaf) for expr in exprs for leaf in expr.variables}
         parts: list[list[Array]] = [[] for _ in exprs]
@@ -85,7 +87,8 @@ class Evaluator:
     def lengths(self, *exprs: Expr) -> dict[Axis, int]:
         """The length of each axis that the expressions use, without working them out."""
         sources = _outline(exprs)[0]
-        return {axis: n for source in sources for axis, n in zip(source.axes, self(source).shape, strict=True)}
+        values = zip(sources.items(), self.together(*sources.values()), strict=True)
+        return {axis: value.shape[source.axes.index(axis)] for (axis, source), value in values}
 
     def violation(self, requirement: Requirement) -> str | None:
         """The message for the first place where the requirement fails, if it does."""
@@ -103,13 +106,13 @@ class Evaluator:
 
 
 @lru_cache(maxsize=1024)
-def _outline(exprs: tuple[Expr, ...]) -> tuple[list[Expr], list[Axes]]:
-    """The variables and data that `exprs` start from, and the shapes of the arrays that they build from them."""
+def _outline(exprs: tuple[Expr, ...]) -> tuple[dict[Axis, Expr], list[Axes]]:
+    """A variable or some data along each axis of `exprs`, and the shapes of the arrays that they build from those."""
     nodes = list(walk(*exprs, descend=lambda node: node.variables))
-    sources = [node for node in nodes if node.axes and (node.op == "variable" or not node.variables)]
+    sources = {axis: node for node in nodes if node.op == "variable" or not node.variables for axis in node.axes}
     shapes = {node.axes for node in nodes if node.variables and node.args}
     shapes |= {union(*(arg.axes for arg in node.args)) for node in nodes if node.op == "pick"}
-    return sources, sorted(shapes)
+    return sources, sorted(axes for axes in shapes if not any(set(axes) < set(other) for other in shapes))
 
 
 def _slice(leaf: Expr, value: Array, axis: Axis, start: int, step: int) -> Array:

@@ -90,6 +90,9 @@ def kernel_for(expr: Expr) -> Kernel:
     if all(axes == expr.axes[len(expr.axes) - len(axes) :] for axes in shapes):
         return function
     indices = [alignment(axes, expr.axes) for axes in shapes]
+    if len(indices) == 2:  # by far the commonest, and on small arrays the loop would cost as much as the work
+        left, right = indices
+        return lambda a, b: function(a[left], b[right])
     return lambda *args: function(*[arg[index] for arg, index in zip(args, indices, strict=True)])
 
 
