@@ -9,6 +9,7 @@ from crossbayes import Problem, Settings, native, solve
 from crossbayes.agreement import against
 from crossbayes.agreement.outside import read_draws
 from crossbayes.errors import InputError
+from crossbayes.language import Gamma, Model
 from tests.agreement.studies import SKEWED
 
 LABELS = ["b", "a, c", "3", "d"]
@@ -42,8 +43,21 @@ def renamed(frame, pattern, first):
         (lambda frame: renamed(frame, "k[{}]", 0), {}),
         (lambda frame: renamed(frame, "k[{}]", 1).rename(columns={"chain": ".chain", "draw": ".iteration"}), {}),
         (lambda frame: renamed(frame, "k.{}", 1), {"sep": "\t"}),
+        (lambda frame: renamed(frame, "K[{}]", 1).rename(columns={"alpha": "ALPHA", "chain": "Chain"}), {}),
+        (lambda frame: frame.assign(Alpha=0.5), {}),
     ],
-    ids=["ours", "European", "reordered", "sorted by value", "interleaved", "from 0", "from R", "from Stan"],
+    ids=[
+        "ours",
+        "European",
+        "reordered",
+        "sorted by value",
+        "interleaved",
+        "from 0",
+        "from R",
+        "from Stan",
+        "capitals",
+        "exact case wins",
+    ],
 )
 def test_csv(tmp_path, posterior, change, options):
     change(posterior.to_dataframe()).to_csv(tmp_path / "draws.csv", **{"index": False} | options)
@@ -53,6 +67,24 @@ def test_csv(tmp_path, posterior, change, options):
 def test_chain_and_alpha_are_enough(tmp_path, posterior):
     posterior.to_dataframe()[["chain", "alpha"]].to_csv(tmp_path / "draws.csv", index=False)
     assert_read(tmp_path / "draws.csv", posterior, ("alpha",))
+
+
+def test_a_column_in_another_case_that_does_not_fit_is_ignored(tmp_path, posterior):
+    posterior.to_dataframe()[["chain", "alpha"]].assign(K=100).to_csv(tmp_path / "draws.csv", index=False)
+    assert_read(tmp_path / "draws.csv", posterior, ("alpha",))
+
+
+def test_case_is_not_guessed(tmp_path, posterior):
+    path, frame = tmp_path / "draws.csv", posterior.to_dataframe()[["chain", "alpha"]]
+    frame.rename(columns={"alpha": "Alpha"}).assign(ALPHA=1).to_csv(path, index=False)
+    with pytest.raises(InputError, match="two columns for the same member of alpha"):
+        read_draws(path, PROBLEM)
+
+    m = Model("namesakes")
+    m.report("ALPHA", 2 * m.sample("alpha", Gamma(shape=2, rate=1)))
+    frame.rename(columns={"alpha": "ALPHA"}).to_csv(path, index=False)
+    with pytest.raises(InputError, match="no draws of alpha"):
+        read_draws(path, Problem(m.build(), {}))
 
 
 def test_netcdf_is_matched_by_label(tmp_path, posterior):

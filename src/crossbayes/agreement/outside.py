@@ -101,8 +101,8 @@ def _rows_of_chains(body: Sheet, header: list[str]) -> list[Array]:
 
 def _columns(site: Site, header: list[str], problem: Problem, source: str) -> list[int]:
     """The columns of a variable's members, named like `k[0]`, `k[1]`, `k.1` or `k[label]`."""
-    pattern = re.compile(rf"{site.name}(?:\[(.*)\]|\.(\d+(?:\.\d+)*))?", re.DOTALL)
-    matches = [(column, match) for column, match in enumerate(map(pattern.fullmatch, header)) if match]
+    exact = _named(site.name, header)
+    matches = exact or (_named(site.name, header, re.IGNORECASE) if _has_no_namesake(site, problem) else [])
     found = {(match[1] or (match[2] or "").replace(".", ",")).replace(", ", ","): column for column, match in matches}
     if not found:
         return []
@@ -119,10 +119,24 @@ def _columns(site: Site, header: list[str], problem: Problem, source: str) -> li
             return [found[key] for key in keys]
     if list(found) == [""] and np.prod(shape) == 1:
         return [found[""]]
+    if not exact and site.name not in _needed(problem):  # such as a size `K`, where the members of `k` were not saved
+        return []
     raise InputError(
         f"{source} has {len(found)} columns for {site.name}, which needs one for each of its {int(np.prod(shape))} "
         "members, named by their labels or numbered from 0 or 1"
     )
+
+
+def _named(name: str, header: list[str], flags: int = 0) -> list[tuple[int, re.Match[str]]]:
+    pattern = re.compile(rf"{name}(?:\[(.*)\]|\.(\d+(?:\.\d+)*))?", re.DOTALL | flags)
+    return [(column, match) for column, match in enumerate(map(pattern.fullmatch, header)) if match]
+
+
+def _has_no_namesake(site: Site, problem: Problem) -> bool:
+    """Whether the name, in another case, can mean nothing else: a model may have both `k` and `K`."""
+    spec = problem.spec
+    names = [*(each.name for each in (*_latent(problem), *spec.data)), *spec.reports]
+    return not any(name != site.name and name.lower() == site.name.lower() for name in names)
 
 
 def _saved_warmup(path: Path) -> int:
@@ -176,8 +190,11 @@ def _latent(problem: Problem) -> tuple[Site, ...]:
     return (*problem.spec.parameters, *problem.spec.discretes)
 
 
+def _needed(problem: Problem) -> list[str]:
+    return [site.name for site in problem.spec.parameters or problem.spec.discretes]
+
+
 def _require_parameters(source: str, found: Mapping[str, object], names: list[str], problem: Problem) -> None:
-    needed = problem.spec.parameters or problem.spec.discretes
-    if missing := [site.name for site in needed if site.name not in found]:
+    if missing := [name for name in _needed(problem) if name not in found]:
         listed = ", ".join(repr(name[:30]) for name in names[:10]) + ", ..." * (len(names) > 10)
         raise InputError(f"there are no draws of {', '.join(missing)} in {source}, only {listed}")
