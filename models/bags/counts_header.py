@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,12 @@ class Headed:
 
     def repeats(self, *columns: int) -> bool:
         """Whether two rows agree in all these columns."""
-        return len(set(zip(*map(self.cells, columns), strict=True))) < len(self.body)
+        seen: set[tuple[str, ...]] = set()
+        for row in zip(*(self.body.cells[:, column] for column in columns), strict=True):
+            if row in seen:
+                return True
+            seen.add(row)
+        return False
 
     @cached_property
     def unexplained(self) -> list[int]:
@@ -193,9 +199,10 @@ def ascends(cells: list[str]) -> bool:
 
 
 def _is_numeric(body: Sheet, column: int) -> bool:
-    cells = body.cells[:, column]
-    sample = [cell for cell in cells[cells.astype(bool)][:SAMPLED_ROWS].tolist() if not is_missing(cell)]
-    return 2 * sum(cell.isdecimal() or looks_numeric(cell) for cell in sample) >= len(sample)
+    cells = body.cells[np.flatnonzero(body.filled[:, column])[:SAMPLED_ROWS], column].tolist()
+    others = [cell for cell in filterfalse(str.isdecimal, cells) if not looks_numeric(cell)]
+    missing = sum(map(is_missing, others))
+    return 2 * (len(others) - missing) <= len(cells) - missing
 
 
 def _group_column(source: str, names: list[str], group: str | None) -> int | None:

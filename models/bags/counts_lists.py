@@ -62,7 +62,7 @@ def read_tokens(table: Headed) -> Counts:
     bags = table.bag_columns
     kind = _one(table, table.having("type") or table.having(None, "id", "detail", "trait"), "type")
     bag, labels, groups = _bags(table, bags)
-    blank = ~table.body.cells[:, kind].astype(bool)
+    blank = ~table.body.filled[:, kind]
     types, notes = _type_codes(table, kind)
     notes += table.ignoring([*bags, kind]) + _skipped(table, blank, "with no type")
     pair = _pairs(bag, types)[~blank]

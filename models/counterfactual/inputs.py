@@ -80,22 +80,25 @@ def read_networks(source: Source, *, rows: Rows | None = None) -> dict[str, Netw
             raise
         raise InputError(f"{error}; a matrix needs the same names in its first row and first column") from None
     strength = table.numbers("strength", blanks=True)
-    ends = np.array([table.text("feature"), table.text("depends_on", blanks=True)], object).T
-    for row in np.flatnonzero(ends[:, 1].astype(bool) & np.isnan(strength))[:1]:
+    table.require("feature")
+    is_edge = table.filled("depends_on")  # any other row only declares its feature
+    for row in np.flatnonzero(is_edge & np.isnan(strength))[:1]:
         raise InputError(f"{table.where(row)}: the strength is missing")
-    for row in np.flatnonzero(~ends[:, 1].astype(bool) & (np.nan_to_num(strength) != 0))[:1]:
+    for row in np.flatnonzero(~is_edge & (np.nan_to_num(strength) != 0))[:1]:
         raise InputError(f"{table.where(row)}: there is a strength, but depends_on is missing")
+    ends = table.body.cells.take([table.places["feature"], table.places["depends_on"]], axis=1)
+    ends[~is_edge, 1] = ends[~is_edge, 0]
 
-    def build(own: Indices) -> Network:
-        lone = ~ends[own, 1].astype(bool)  # such a row only declares its feature
-        pairs = ends[own]
-        pairs[lone, 1] = pairs[lone, 0]
-        names, codes = factorise(pairs.ravel().tolist())
+    def build(rows: slice | Indices) -> Network:
+        own = np.arange(len(table))[rows]
+        names, codes = factorise(ends[rows].ravel())
         _refuse_lookalikes(names, lambda name: table.where(own[np.argmax(codes == name) // 2]))
-        edges = own[~lone]
-        child, parent = codes.reshape(-1, 2)[~lone].T
+        edges = own[is_edge[rows]]
+        child, parent = codes[::2][is_edge[rows]], codes[1::2][is_edge[rows]]
         return Network.from_indices(names, child, parent, strength[edges], lambda edge: table.where(edges[edge]))
 
+    if "concept" not in table:
+        return {"": build(slice(None))}
     names, owner = factorise(concept_column(table))
     return {name: build(np.flatnonzero(owner == index)) for index, name in enumerate(names)}
 

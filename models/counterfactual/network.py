@@ -143,7 +143,8 @@ def first_repeat(keys: Indices) -> tuple[int, int]:
 
 
 def folded(name: str) -> str:
-    return _SEPARATORS.sub("_", unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold())
+    name = unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()
+    return name if name.isalnum() else _SEPARATORS.sub("_", name)
 
 
 def nearest(name: str, names: Iterable[str]) -> str:

@@ -35,10 +35,19 @@ class Columns:
 
     def text(self, name: str, *, blanks: bool = False) -> list[str]:
         """A column's cells. An empty one is an error unless `blanks` is set."""
+        if not blanks:
+            self.require(name)
         cells: list[str] = self.body.cells[:, self.places[name]].tolist()
-        if not blanks and "" in cells:
-            raise InputError(f"{self.body.where(cells.index(''), self.places[name])}: the {name} is missing")
         return cells
+
+    def filled(self, name: str) -> NDArray[np.bool_]:
+        """Which of a column's cells are not empty."""
+        return self.body.filled[:, self.places[name]]
+
+    def require(self, name: str) -> None:
+        """Refuse an empty cell in a column."""
+        for row in np.flatnonzero(~self.filled(name))[:1]:
+            raise InputError(f"{self.body.where(row, self.places[name])}: the {name} is missing")
 
     def labels(self, name: str) -> list[str]:
         """A column that sorts the rows into sets, where `North` beside `north` would split one set in two."""
@@ -106,7 +115,7 @@ def rows_below(table: Sheet, header: int) -> Sheet:
         body = body.select(~repeats)
     if not len(body):
         raise InputError(f"{table.name} has a header but no data")
-    overflowing = body.cells[:, body.columns > table.lengths[header]].astype(bool).any(axis=1)
+    overflowing = body.filled[:, body.columns > table.lengths[header]].any(axis=1)
     if overflowing.any():
         raise InputError(
             f"{body.where(int(overflowing.argmax()))} has more cells than the header; "

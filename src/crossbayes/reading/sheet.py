@@ -1,8 +1,11 @@
 """A table's cells as text, cut free of what surrounds them, and remembering where each came from."""
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import count
 from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +25,8 @@ class Sheet:
 
     name: str
     cells: Cells
+    filled: NDArray[np.bool_]
+    """Which cells are not empty."""
     rows: NDArray[np.intp]
     columns: NDArray[np.intp]
     lengths: NDArray[np.intp]
@@ -36,6 +41,7 @@ class Sheet:
         return replace(
             self,
             cells=self.cells[rows][:, columns],
+            filled=self.filled[rows][:, columns],
             rows=self.rows[rows],
             columns=self.columns[columns],
             lengths=self.lengths[rows],
@@ -48,11 +54,13 @@ class Sheet:
     def numbers(self, *, whole: bool = False, blanks: bool = False) -> NDArray[np.float64]:
         """Every cell as a number. `whole` demands counts; `blanks` lets empty and NA cells through, as NaN."""
         if not whole:
+            repetitive = len(set(self.cells.flat[:1000])) < 100
+            parse: Callable[[str], float] = cache(float) if repetitive else float
             with suppress(ValueError):
-                values = self.cells.astype(float)
+                values = np.fromiter(map(parse, self.cells.flat), float, self.cells.size).reshape(self.cells.shape)
                 if np.isfinite(values).all():
                     return values
-        texts, codes = factorise(self.cells.ravel().tolist())
+        texts, codes = factorise(self.cells.ravel())
         try:
             values = parse_numbers(texts, separator=self.separator, whole=whole)
             if not blanks and np.isnan(values).any():
@@ -64,10 +72,11 @@ class Sheet:
         return values[codes].reshape(self.cells.shape)
 
 
-def factorise(values: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:
+def factorise(values: Collection[Key]) -> tuple[list[Key], NDArray[np.intp]]:
     """The distinct values in order of appearance, and each value's place among them."""
-    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    return list(places), np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    places = defaultdict[Key, int](count().__next__)
+    codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    return list(places), codes
 
 
 def read_sheet(source: Source, *, sheet: str | int | None = None) -> Sheet:
@@ -76,10 +85,8 @@ def read_sheet(source: Source, *, sheet: str | int | None = None) -> Sheet:
     The header, if there is one, is the first row. `sheet` is a worksheet's name, or its number from 1.
     """
     grid = read_grid(source, sheet)
-    height, width = grid.cells.shape
-    table = Sheet(
-        grid.name, grid.cells, np.arange(1, height + 1), np.arange(1, width + 1), grid.lengths, grid.separator
-    )
+    rows, columns = (np.arange(1, size + 1) for size in grid.cells.shape)
+    table = Sheet(grid.name, grid.cells, grid.cells.astype(bool), rows, columns, grid.lengths, grid.separator)
     table = _without_blanks(table)
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         table = _without_blanks(_without_margins(_without_comments(table)))
@@ -88,10 +95,11 @@ def read_sheet(source: Source, *, sheet: str | int | None = None) -> Sheet:
 
 
 def _without_blanks(table: Sheet) -> Sheet:
-    filled = table.cells.astype(bool)
-    if not filled.any():
+    if not table.filled.any():
         raise InputError(f"{table.name} holds no data")
-    rows, columns = np.asarray(filled.any(axis=1)), np.asarray(filled.any(axis=0))
+    if table.filled.all():
+        return table
+    rows, columns = np.asarray(table.filled.any(axis=1)), np.asarray(table.filled.any(axis=0))
     return table if rows.all() and columns.all() else table.select(rows, columns)
 
 
@@ -103,7 +111,7 @@ def _without_comments(table: Sheet) -> Sheet:
     )
     if not len(marked):
         return table
-    filled = table.cells.astype(bool).sum(axis=1)
+    filled = table.filled.sum(axis=1)
     comment = np.zeros(len(table), bool)
     comment[marked] = [
         table.cells[row, 0].startswith(("# ", "##", "```", "sep=")) or filled[row] == 1 < len(table.columns)
@@ -118,8 +126,7 @@ def _without_comments(table: Sheet) -> Sheet:
 
 def _without_margins(table: Sheet) -> Sheet:
     """Drop the sparse rows above the table, and the one-cell rows that a gap sets off below it."""
-    filled = table.cells.astype(bool)
-    sizes = filled.sum(axis=1)
+    filled, sizes = table.filled, table.filled.sum(axis=1)
     head = sizes[:HEAD_ROWS]
     widths = np.sort(head[head > 1])
     if 4 * len(widths) < len(head):  # a single column, with a remark here and there
@@ -159,4 +166,4 @@ def _with_corner(table: Sheet) -> Sheet:
         return table
     cells, lengths = table.cells.copy(), table.lengths.copy()
     cells[0], lengths[0] = np.roll(header, 1), lengths[1]
-    return replace(table, cells=cells, lengths=lengths)
+    return replace(table, cells=cells, filled=cells.astype(bool), lengths=lengths)

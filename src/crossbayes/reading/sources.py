@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -33,6 +33,7 @@ HEAD_ROWS = 200
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A table holds too few letters to choose among all encodings: left free, the library reads `Süd` as Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_REAL = (float, np.floating)
 _SEPARATORS = "\t;,|"
 _ENDS_IN_NUMBER = re.compile(r"\s[-+.\d][-+.,\deE]*\s*$")
 
@@ -63,9 +64,14 @@ def read_grid(source: Source, sheet: str | int | None) -> Grid:
 
 def as_text(value: Any) -> str:
     """A value as a spreadsheet shows it: 3.0 is `3`, and None and NaN are empty."""
-    if isinstance(value, float | np.floating):
-        return "" if value != value else str(value).removesuffix(".0")
+    if isinstance(value, _REAL):
+        return "" if value != value else _real_as_text(value)
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+@lru_cache(maxsize=4096, typed=True)  # a workbook holds every count as a float, and those are slow to spell
+def _real_as_text(value: float) -> str:
+    return str(value or 0).removesuffix(".0")
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -91,12 +97,14 @@ def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None =
     for row in rows:  # a list kept for each row would cost twice the time and memory
         flat += row
         lengths.append(len(row))
-    width = max(lengths, default=0)
-    _check_size(name, len(lengths), width)
-    row_lengths = np.array(lengths, np.intp)
-    cells = np.full((len(lengths), width), "", object)
-    cells[np.arange(width) < row_lengths[:, None]] = np.fromiter(map(str.strip, flat), object, len(flat))
-    return Grid(name, cells, row_lengths, separator)
+    sizes = np.fromiter(lengths, np.intp, len(lengths))
+    height, width = len(sizes), int(sizes.max(initial=0))
+    _check_size(name, height, width)
+    cells = np.fromiter(map(str.strip, flat), object, len(flat))
+    if len(cells) < height * width:
+        cells, given = np.full((height, width), "", object), cells
+        cells[np.arange(width) < sizes[:, None]] = given
+    return Grid(name, cells.reshape(height, width), sizes, separator)
 
 
 def _from_text(name: str, data: bytes) -> Grid:
@@ -108,7 +116,7 @@ def _from_text(name: str, data: bytes) -> Grid:
     if decoded is None or "\0" in text:
         raise InputError(f"{name} is neither text nor a workbook; save it as UTF-8 CSV or xlsx")
     text = unicodedata.normalize("NFC", text.replace("\ufeff", "").rstrip("\x1a"))
-    lines = io.StringIO(text, newline=None)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # StringIO would take four bytes a character
     separator = _separator(list(islice((line for line in lines if line.strip() and line[0] != "#"), HEAD_ROWS)))
     lines.seek(0)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -175,7 +183,7 @@ def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> Grid:
     _check_size(name, pages[0].end[0] + 1, pages[0].end[1] + 1)
     # An error such as #REF! must not pass for an empty cell, which may count as zero.
     rows = pages[0].to_python(skip_empty_area=False, preserve_errors=True)
-    grid = _from_rows(name, ([as_text(cell) for cell in row] for row in rows))
+    grid = _from_rows(name, ([*map(as_text, row)] for row in rows))
     for (top, left), (bottom, right) in pages[0].merged_cell_ranges if has_merges else []:
         if left == right < grid.cells.shape[1] and top < len(grid.cells):  # one label for several rows
             grid.cells[top : bottom + 1, left] = grid.cells[top, left]
