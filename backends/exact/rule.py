@@ -207,8 +207,10 @@ def _normalised(log_terms: Array, nodes: tuple[int, ...]) -> tuple[Array, Array]
     if not log_terms.max() < np.inf:  # overflow happens only far out in a tail
         log_terms = np.where(log_terms < np.inf, log_terms, -np.inf)
     peak = log_terms.max(axis=nodes, keepdims=True, initial=np.finfo(float).min)
-    log_terms -= peak
-    weights = np.exp(log_terms, where=log_terms > -300, out=np.zeros_like(log_terms))  # near underflow it is slow
+    weights = np.asarray(log_terms)
+    weights -= peak
+    np.exp(weights, where=weights > -300, out=weights)  # arithmetic near underflow is slow
+    np.maximum(weights, 0, out=weights)  # which clears the logs that were skipped
     total = weights.sum(axis=nodes, keepdims=True)
     weights *= 1 / np.maximum(total, 1)
     return weights, (np.log(total) + peak).squeeze(nodes)
@@ -246,7 +248,9 @@ def _edges(weights: Array, axis: int, variables: int, matters: Array) -> float:
 
 def _profile(weights: Array, axis: int, variables: int, matters: Array) -> Array:
     """At each node of one variable, the most weight that any case puts there."""
-    by_case = _total(weights.swapaxes(axis, -variables), variables - 1) * np.asarray(matters)[..., None]
+    by_case = _total(weights.swapaxes(axis, -variables), variables - 1)
+    if (matters != 1).any():
+        by_case = by_case * matters[..., None]
     return np.asarray(by_case.reshape(-1, by_case.shape[-1]).max(axis=0))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossbayes.compiler.binding import bind, numbers
+from crossbayes.compiler.binding import bind, numbers, starts_with
 from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.graph import substitute
 from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass, collapsed, marginalised
@@ -72,9 +72,9 @@ class Problem:
         return self.with_data({name: values[place] for (name, values), place in places})
 
     def part(self, slices: Sequence[slice]) -> "Problem":
-        """A smaller grid."""
+        """Some of the grid. It is always a new problem, so that what it works out is freed with it."""
         grid = {name: values[cut] for (name, values), cut in zip(self.grid.items(), slices, strict=True)}
-        return self if tuple(map(len, grid.values())) == self.shape else self._like(self.data, grid)
+        return self._like(self.data, grid)
 
     def with_data(self, changes: Mapping[str, Any]) -> "Problem":
         grid = {name: values for name, values in self.grid.items() if name not in changes}
@@ -82,6 +82,10 @@ class Problem:
 
     def _like(self, data: Mapping[str, Any], grid: Mapping[str, ArrayLike]) -> "Problem":
         return Problem(self.spec, data, grid, labels=self.labels, optimisations=self.optimisations)
+
+    def extends(self, other: "Problem", plate: Axis) -> bool:
+        """Whether the data are those of another problem of this spec, with any more members at the end of its plate."""
+        return starts_with(self.spec, self._inputs, other._inputs, plate)
 
     @cached_property
     def fits(self) -> list[Evaluator]:

@@ -42,6 +42,21 @@ def bind(spec: Spec, data: Mapping[str, Any]) -> tuple[dict[Expr, Array], dict[A
     return values, sizes
 
 
+def starts_with(spec: Spec, whole: Mapping[Expr, Array], start: Mapping[Expr, Array], plate: Axis) -> bool:
+    """Whether the bound data `start` are those of `whole`, less any members at the end of the spec's one plate."""
+    members = slice(len(start[position(plate)]))
+    cut = {
+        leaf: value[tuple(members if axis == plate else slice(None) for axis in leaf.axes)]
+        for leaf, value in whole.items()
+    }
+    for item in spec.data:
+        if isinstance(item.value, Partition):  # it lists only the counts that occur
+            counts, frequencies = item.value.counts, item.value.frequencies
+            occur = cut[frequencies].any(axis=0)
+            cut[counts], cut[frequencies] = cut[counts][occur], cut[frequencies][:, occur]
+    return all(np.array_equal(cut[leaf], value) for leaf, value in start.items())
+
+
 def numbers(name: str, value: Any) -> Array:
     try:
         array = np.array(value, dtype=float)
