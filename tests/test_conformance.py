@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from scipy.special import logsumexp
 
 import crossbayes as cb
 from crossbayes.errors import UnsupportedError
-from crossbayes.language import Beta, Binomial, LogNormal, Poisson
+from crossbayes.language import Beta, Binomial, LogNormal, Model, Poisson
 from crossbayes.models.bags.spec import bag_spec, paper_alpha_prior, paper_k_prior
 from crossbayes.settings import MODES, installed_backends
 from tests import oracle
@@ -85,6 +87,33 @@ def test_a_fit_is_the_same_alone_and_in_a_grid(backend, mode):
     chosen = settings(backend, mode, chains=1)
     grid = cb.solve(bag_problem(grid={"rate": [1, 0.5]}), chosen)
     np.testing.assert_array_equal(grid.draws("alpha")[1], cb.solve(bag_problem(rate=0.5), chosen).draws("alpha"))
+
+
+@pytest.mark.parametrize(("backend", "mode"), [on(backend, "marginalise") for backend in SAMPLERS])
+def test_a_fit_does_not_depend_on_the_fits_before_it(backend, mode):
+    """A resumed sweep, or a worker of a cluster, starts its process on some other fit."""
+    chosen = settings(backend, mode, chains=1)
+    cb.solve(bag_problem(), chosen)
+    here = cb.solve(bag_problem(rate=40), chosen).draws("alpha")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        np.testing.assert_array_equal(here, pool.submit(draws_of_alpha, bag_problem(rate=40), chosen).result())
+
+
+def draws_of_alpha(problem, chosen):
+    return cb.solve(problem, chosen).draws("alpha")
+
+
+@pytest.mark.parametrize("backend", SAMPLERS)
+def test_a_count_past_32_bits_is_right_or_refused(backend):
+    m = Model("arrivals")
+    m.observe("count", Poisson(rate=m.sample("rate", LogNormal(loc=0, scale=30))))
+    problem, x = cb.Problem(m.build(), {"count": 3e9}), np.log(1e9)
+    try:
+        density = cb.log_density(problem, {"rate": [x]}, settings(backend))
+    except UnsupportedError as error:
+        assert "count holds 3,000,000,000" in str(error)
+    else:
+        assert density.value[0] == pytest.approx(stats.poisson.logpmf(3e9, 1e9) + stats.norm.logpdf(x, scale=30))
 
 
 def lognormal_alpha(m):

@@ -1,7 +1,9 @@
 """The PyMC backend, which samples with nutpie."""
 
+import ctypes
 import threading
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ import pyarrow
 import pytensor.tensor as pt
 
 from crossbayes.backend import Density, Emitted
-from crossbayes.backends.pymc.compiled import Compiled
+from crossbayes.backends.pymc.callbacks import Callbacks
+from crossbayes.backends.pymc.graphs import Graphs
 from crossbayes.backends.pymc.source import source
 from crossbayes.compiler.program import Program
 from crossbayes.compiler.python_source import data_file
@@ -21,21 +24,20 @@ from crossbayes.sampler import Chain, Sampler, Start
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 
-_compiled: dict[tuple[str, tuple[int, ...]], Compiled] = {}
-_compiling = threading.RLock()
+_compiled: dict[str, Callbacks] = {}
+_compiling = threading.Lock()
 
 
 class PyMC(Sampler):
+    largest_count = 2**31 - 1  # `pm.Data` stores whole numbers in 32 bits, and wraps larger ones round
+
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         with _compiling:
-            compiled = _compile(program, start.data)
-            sampler, conditionals = compiled.sampler, program.choices and compiled.conditionals
-        used = {
-            shared.name for function in (sampler.logp_func, sampler.expand_func) for shared in function.get_shared()
-        }
+            callbacks = _callbacks(program, start.data)
+            model, conditionals = callbacks.for_nutpie(start.data), program.choices and callbacks.graphs.conditionals
         try:
             trace = nutpie.sample(
-                sampler.with_data(**{name: value for name, value in start.data.items() if name in used}),
+                model,
                 chains=1,
                 tune=settings.warmup,
                 draws=settings.draws,
@@ -48,48 +50,52 @@ class PyMC(Sampler):
         (table,), (statistics,) = trace.get_arrow_trace()
         if table.num_rows < settings.warmup + settings.draws:  # nutpie swallows Ctrl-C, and returns what it has
             raise KeyboardInterrupt
-        values = {
-            site.name: _column(table, name, sampler.shapes[name], settings.draws)
-            for site in program.parameters
-            for name in [program.identifiers[site.name]]
-        }
+        points = np.array(pyarrow.array(table["point"])[-settings.draws :].flatten()).reshape(settings.draws, -1)
+        values = _by_parameter(program, start.data, points)
         if conditionals:
-            values |= _draw_choices(program, conditionals, values, start)
-        return Chain(values, *(_column(statistics, name, (), settings.draws) for name in ("diverging", "n_steps")))
+            arguments = callbacks.arguments(start.data)
+            values |= _draw_choices(program, (conditionals(point, *arguments) for point in points), start)
+        columns = (pyarrow.array(statistics[name])[-settings.draws :] for name in ("diverging", "n_steps"))
+        return Chain(values, *map(np.asarray, columns))
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         program, data = self.bound(problem, settings)
         with _compiling:
-            density = _compile(program, data).density
-        names = [site.name for site in program.parameters]
-        rows = [density(point, data) for point in zip(*(points[name] for name in names), strict=True)]
-        value, *gradients = map(np.array, zip(*rows, strict=True))
-        return Density(value, dict(zip(names, gradients, strict=True)))
+            callbacks = _callbacks(program, data)
+            function = callbacks.log_density
+        rows = np.hstack([points[site.name].reshape(len(points[site.name]), -1) for site in program.parameters])
+        (table, _alive), values, gradients = callbacks.table(data), np.full((len(rows), 1), np.nan), rows * np.nan
+        call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(function.address)
+        for arrays in zip(np.ascontiguousarray(rows), gradients, values, strict=True):
+            call(rows.shape[1], *(array.ctypes.data for array in (*arrays, table)))
+        return Density(values[:, 0], _by_parameter(program, data, gradients))
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
         program, data = self.bound(problem, settings)
         return Emitted(source(program), data_file(data), ".py")
 
     def native(self, problem: Problem, settings: Settings) -> Any:
-        return Compiled(*self.bound(problem, settings), dot=pt.dot).model
+        return Graphs(*self.bound(problem, settings), dot=pt.dot).model
 
 
-def _compile(program: Program, data: Mapping[str, Array]) -> Compiled:
+def _callbacks(program: Program, data: Mapping[str, Array]) -> Callbacks:
     """Only the number of parameters and of categories is compiled in."""
     sizes = program.sizes(data)
     static = [*(axis for site in program.parameters for axis in site.plates), *(each.axis for each in program.choices)]
-    key = source(program), tuple(sizes[axis] for axis in static)
-    if key not in _compiled:
-        _compiled[key] = Compiled(program, data)
-    return _compiled[key]
+    identity = f"{source(program)}{[sizes[axis] for axis in static]}"
+    if identity not in _compiled:
+        _compiled[identity] = Callbacks(program, data, identity)
+    return _compiled[identity]
 
 
-def _column(table: Any, name: str, shape: tuple[int, ...], draws: int) -> Array:
-    column = pyarrow.array(table[name])[-draws:]
-    return np.asarray(column.flatten() if shape else column).reshape(draws, *shape)
+def _by_parameter(program: Program, data: Mapping[str, Array], points: Array) -> dict[str, Array]:
+    sizes = program.sizes(data)
+    shapes = {site.name: [sizes[axis] for axis in site.plates] for site in program.parameters}
+    parts = np.split(points, np.cumsum([prod(shape) for shape in shapes.values()])[:-1], axis=1)
+    return {name: part.reshape(len(points), *shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
 
 
-def _draw_choices(program: Program, conditionals: Any, values: Mapping[str, Array], start: Start) -> dict[str, Array]:
+def _draw_choices(program: Program, tables: Any, start: Start) -> dict[str, Array]:
     rng = np.random.default_rng(start.seed)
 
     def draw(logits: Array, first: Expr) -> Array:
@@ -97,7 +103,6 @@ def _draw_choices(program: Program, conditionals: Any, values: Mapping[str, Arra
         index = (cumulative[:-1] <= rng.random(logits.shape[1:]) * cumulative[-1]).sum(axis=0)
         return np.asarray(index + (first.attr if first.op == "const" else start.data[first.attr]))
 
-    tables = (conditionals(point, start.data) for point in zip(*values.values(), strict=True))
     drawn = [
         [draw(logits, choice.first) for logits, choice in zip(row, program.choices, strict=True)] for row in tables
     ]

@@ -49,11 +49,15 @@ def _in_numba(op: _MatVec, **_: Any) -> Callable[..., Any]:
 
     def by_columns(matrix: Any, vector: Any) -> Any:
         matrix = np.ascontiguousarray(matrix)
-        result = np.zeros(matrix.shape[1])
-        for i in range(matrix.shape[0]):
-            weight = vector[i]
-            for j in range(matrix.shape[1]):
-                result[j] += matrix[i, j] * weight
+        (rows, columns), result = matrix.shape, np.zeros(matrix.shape[1])
+        for i in range(0, rows - 3, 4):  # four rows for each store
+            a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+            for j in range(columns):
+                result[j] += matrix[i, j] * a + matrix[i + 1, j] * b + matrix[i + 2, j] * c + matrix[i + 3, j] * d
+        for i in range(rows - rows % 4, rows):
+            a = vector[i]
+            for j in range(columns):
+                result[j] += matrix[i, j] * a
         return result
 
     compiled: Callable[..., Any] = numba.njit(

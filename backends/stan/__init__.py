@@ -27,6 +27,7 @@ from crossbayes.special import Array
 
 class Stan(Sampler):
     tabulates = True
+    largest_count = 2**31 - 1
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         # CmdStan's seed has 31 bits. Its chain id takes more of ours, so that a large sweep repeats no stream.

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.facts import largest
 from crossbayes.compiler.program import Program, lower
 from crossbayes.errors import FitError, InputError, UnsupportedError
@@ -40,6 +42,7 @@ class Chain(NamedTuple):
 class Sampler(ABC):
     tabulates: ClassVar[bool] = False
     """Whether the framework wants each choice's likelihood as a table, having no discrete variables of its own."""
+    largest_count: ClassVar[int] = 2**63 - 1
 
     @abstractmethod
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
@@ -70,7 +73,15 @@ class Sampler(ABC):
         if problem.shape:
             raise InputError("this needs a single fit, not a grid")
         program = self.program(problem, settings)
-        return program, program.bind(problem.evaluator)
+        return program, self._data(program, problem.evaluator)
+
+    def _data(self, program: Program, fit: Evaluator) -> dict[str, Array]:
+        for item in program.inputs:
+            if item.kind == "count" and (count := fit(item.source).max()) > self.largest_count:
+                raise UnsupportedError(
+                    f"{item.name} holds {count:,.0f}, and this backend counts only to {self.largest_count:,}"
+                )
+        return program.bind(fit)
 
     def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> Sampled:
         program, chains = self.program(problem, settings), settings.chains or 4
@@ -86,7 +97,7 @@ class Sampler(ABC):
         seeds = problem.seeds(settings.seed, f"{settings.backend} {settings.discrete}")
         starts = [
             Start(data, int(word >> 1))
-            for data, seed in zip(map(program.bind, problem.fits), seeds, strict=True)
+            for data, seed in zip(map(partial(self._data, program), problem.fits), seeds, strict=True)
             for word in seed.generate_state(chains, np.uint64)
         ]
         with progress_bar(len(starts), "chains", show=progress) as advance:
