@@ -106,9 +106,9 @@ def test_only_members_that_stand_alone_make_a_series(solved, feature):
 
 def test_a_later_member_that_overflows_does_not_cut_off_an_earlier_fit(solved):
     m = Model()
-    slope = m.sample("slope", Normal(loc=0, scale=1))
+    slope = m.sample("slope", Normal(loc=1, scale=3))
     with m.plate("member"):
-        m.observe("y", Poisson(rate=exp(slope * where(m.data("far"), 2000, 1))))
+        m.observe("y", Poisson(rate=exp(where(m.data("far"), exp(slope), 0))))
     trials = [Run({}, {"far": [0, 1][:n], "y": [3, 1][:n]}) for n in (1, 2)]
     sweep = Sweep(m.build(), trials, {}, {"slope": "slope"})
     table = sweep.run(Settings())
