@@ -59,7 +59,7 @@ def _is_peak(heights: Array, rule: Rule) -> Array:
     heights = np.nan_to_num(heights, nan=-1e300, posinf=-1e300, neginf=-1e300)
     highest = heights.max(axis=nodes, keepdims=True)
     with np.errstate(divide="ignore"):
-        summit = (np.log(rule.weights) - rule.grid.log_volumes).max(axis=nodes) + rule.log_integral
+        summit = np.log((rule.weights * np.exp(-rule.grid.log_volumes)).max(axis=nodes)) + rule.log_integral
     heights, is_higher = heights - highest, highest > np.reshape(summit, highest.shape) + 1
     around, hidden = heights, np.zeros(heights.shape)
     for axis in nodes:
@@ -72,6 +72,8 @@ def _is_peak(heights: Array, rule: Rule) -> Array:
 def _peaks(grid: Grid, heights: Array, rule: Rule) -> list[tuple[Array, Array]]:
     """Where those maxima are, highest first, and their cells' widths."""
     peaks = _is_peak(heights, rule)
+    if not peaks.any():
+        return []
     indices = np.argwhere(peaks)[np.argsort(-heights[peaks], kind="stable"), -len(grid.t) :]
     return [
         (grid.node(index), np.abs(grid.node(index) - grid.node(tuple(abs(i - 1) for i in index))))
@@ -80,5 +82,7 @@ def _peaks(grid: Grid, heights: Array, rule: Rule) -> list[tuple[Array, Array]]:
 
 
 def _neighbours(values: Array, axis: int) -> tuple[Array, Array]:
-    padded = np.pad(np.moveaxis(values, axis, 0), [(1, 1)] + [(0, 0)] * (values.ndim - 1), constant_values=-np.inf)
-    return np.moveaxis(padded[:-2], 0, axis), np.moveaxis(padded[2:], 0, axis)
+    lines = values.swapaxes(axis, -1)
+    end = np.full((*lines.shape[:-1], 1), -np.inf)
+    padded = np.concatenate([end, lines, end], axis=-1)
+    return padded[..., :-2].swapaxes(axis, -1), padded[..., 2:].swapaxes(axis, -1)
