@@ -236,3 +236,14 @@ def test_many_bags_in_groups(variant):
 def test_the_interval_is_tight_where_every_token_is_new():
     row = next(fit([1] * 3000, settings=Settings()).table.records())
     assert 5990 <= row["predicted_low"] <= row["predicted_types"] <= row["predicted_high"] == 6000
+
+
+def test_a_large_table_frees_its_separate_fits_and_gives_them_again(monkeypatch):
+    bags, options = [[10, 1, 1], [4, 4, 4], [30, 2]], {"preset": "paper", "alpha": "separate"}
+    kept = fit(bags, **options)
+    monkeypatch.setattr("crossbayes.models.bags.richness.choice.MAX_SCORED", 2)
+    freed = fit(bags, **options)
+    assert all("posterior" not in vars(each.part) for each in freed.assigned)
+    assert list(freed.table.rows()) == list(kept.table.rows())
+    assert list(freed.curve(1).rows()) == list(kept.curve(1).rows())
+    np.testing.assert_array_equal(freed.k_posterior(2).probabilities, kept.k_posterior(2).probabilities)

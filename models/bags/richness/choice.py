@@ -68,6 +68,11 @@ class Fitter:
             for start, inside in blocks
         ]
 
+    def release(self, part: Part) -> None:
+        """Done with a part for now. Hundreds of exact fits would fill the memory, and any one is quick to repeat."""
+        if len(self.counts) > MAX_SCORED and not part.variant.pools and part.settings.backend == "exact":
+            part.forget()
+
     def _part(self, variant: Variant, bags: Array) -> Part:
         key = variant, bags.tobytes(), self.settings.backend
         if key not in self._parts:
@@ -96,6 +101,7 @@ class _Chooser:
     profile: Profile
     families: tuple[Family, ...]
     sharing: Sharing | None
+    _scored_alone: dict[Variant, Array] = field(default_factory=dict)
 
     def choice(self) -> Choice:
         size = len(self.fitter.counts)
@@ -161,23 +167,33 @@ class _Chooser:
     def _alone(self, bags: Array) -> tuple[Array, Array]:
         """Whether each bag on its own is predicted by the bag model, and its score."""
         by_bags, by_pitman_yor = np.full((2, len(bags)), -np.inf)
-        if "bags" in self.families:
-            tried = ~self._too_heavy[bags] | ("pitman-yor" not in self.families)
-            by_bags[tried] = self._scores(BAGS_ALONE, bags[tried])
+        tried = self._may_use_bag_model[bags]
+        by_bags[tried] = self._scores(BAGS_ALONE, bags[tried])
         if "pitman-yor" in self.families:
             by_pitman_yor = self._scores(PITMAN_YOR_ALONE, bags)
         chosen = by_bags + TIE > by_pitman_yor
         return chosen, np.asarray(np.where(chosen, by_bags, by_pitman_yor))
 
     def _split(self, bags: Array) -> dict[Variant, Array]:
-        chosen, _ = self._alone(bags)
+        chosen = self._may_use_bag_model[bags]
+        if len(self.families) > 1:  # only a bag that has a choice needs scores
+            chosen[chosen] = self._alone(bags[chosen])[0]
         return {BAGS_ALONE: bags[chosen], PITMAN_YOR_ALONE: bags[~chosen]}
 
     def _scores(self, variant: Variant, bags: Array) -> Array:
-        scores = np.empty(len(self.fitter.counts))
-        for part, assigned, members in self.fitter.assign(variant, bags):
+        scores = np.full(len(self.fitter.counts), np.nan)
+        if not variant.pools:  # a bag's score is the same in any company, so it is worked out once
+            scores = self._scored_alone.setdefault(variant, scores)
+        for part, assigned, members in self.fitter.assign(variant, bags[np.isnan(scores[bags])]):
             scores[assigned] = part.held_out_scores[members]
+            self.fitter.release(part)
         return np.asarray(scores[bags])
+
+    @cached_property
+    def _may_use_bag_model(self) -> Array:
+        if len(self.families) > 1:
+            return ~self._too_heavy
+        return np.full(len(self.fitter.counts), "bags" in self.families)
 
     @cached_property
     def _too_heavy(self) -> Array:

@@ -26,6 +26,7 @@ from crossbayes.models.bags.richness.variants import LEVELS, Family, Priors, Var
 from crossbayes.sampler import MAX_ENUMERATED
 from crossbayes.settings import Settings
 from crossbayes.special import Array
+from crossbayes.spectra import Spectra
 from crossbayes.table import Table
 
 MAX_BAGS = 100_000
@@ -84,8 +85,10 @@ def fit(
     else:
         choice = choose(fitter, profile, families, sharing)
     assigned = _assigned(fitter, choice)
-    columns = _predictions(fitter.counts, assigned, size)
-    columns |= _types_in_all(fitter, profile, assigned, columns, in_full=k_prior is not None or preset is not None)
+    in_full = k_prior is not None or preset is not None
+    columns = _from_fits(fitter, profile, assigned, size, in_full=in_full)
+    columns |= _predictions(fitter.counts.spectra, columns, size)
+    columns |= _types_in_all(fitter.counts.spectra, profile, columns, in_full=in_full)
     in_file_order = [each._replace(bags=order[each.bags]) for each in assigned]
     return Richness(counts, _table(counts, order, columns), size, in_file_order, choice.scores, fitter.priors, settings)
 
@@ -117,54 +120,63 @@ def _assigned(fitter: Fitter, choice: Choice) -> list[Assigned]:
     return assigned + [each for variant, bags in choice.leaving.items() for each in fitter.assign(variant, bags)]
 
 
-def _predictions(counts: Counts, assigned: list[Assigned], size: Size) -> dict[str, Array]:
-    spectra = counts.spectra
-    tokens, types, singletons, at = spectra.tokens, spectra.types, spectra.seen(1), size.of(spectra.tokens)
-    predicted, (next_new, discount) = np.empty((3, len(counts))), np.empty((2, len(counts)))
-    variants, flags = np.empty((2, len(counts)), object)
+def _from_fits(
+    fitter: Fitter, profile: Profile, assigned: list[Assigned], size: Size, *, in_full: bool
+) -> dict[str, Array]:
+    """All that is needed of the posteriors, which are visited once each so that they need not all be kept."""
+    count = len(fitter.counts)
+    predicted, quantiles = np.full((2, 3, count), np.nan)
+    next_new, discount, p_hidden = np.ones((3, count))
+    variants, flags = np.empty((2, count), object)
     for part, bags, members in assigned:
         predicted[:, bags] = np.array(part.predict(size))[:, members]
         next_new[bags], discount[bags] = part.p_next_new[members], part.discount[members]
         variants[bags], flags[bags] = str(part.variant), part.flags
-    for bag in np.flatnonzero(at < tokens):
-        predicted[:, bag] = rarefied(spectra.counts, spectra.frequencies[bag], at[bag])
-    expected, chance = singleton_check(discount, tokens, types, singletons)
-    estimate, lower = chao1(spectra)
+        if part.variant.family == "bags":
+            p_hidden[bags] = part.mean("p_hidden")[members]
+            if (shown := in_full | profile.supports(bags, -discount[bags])).any():
+                quantiles[:, bags[shown]] = part.posterior.pmf("k")[members[shown]].quantile(LEVELS)
+        else:  # Pitman-Yor takes hidden types for granted, so the bag model is asked wherever they are in doubt
+            in_doubt = bags[profile.may_be_complete[bags]]
+            for other, asked, places in fitter.assign(Variant("bags", part.variant.sharing), in_doubt):
+                p_hidden[asked] = other.mean("p_hidden")[places]
+                flags[asked] = part.flags or other.flags
+                fitter.release(other)
+        fitter.release(part)
     return {
         "p_next_new": next_new,
+        "p_hidden": p_hidden.clip(0, 1),
+        "predicted": predicted,
+        "quantiles": quantiles,
+        "discount": discount,
+        "variant": variants,
+        "sampler": flags,
+    }
+
+
+def _predictions(spectra: Spectra, known: dict[str, Array], size: Size) -> dict[str, Array]:
+    tokens, singletons, at = spectra.tokens, spectra.seen(1), size.of(spectra.tokens)
+    predicted = known["predicted"].copy()
+    for bag in np.flatnonzero(at < tokens):
+        predicted[:, bag] = rarefied(spectra.counts, spectra.frequencies[bag], at[bag])
+    expected, chance = singleton_check(known["discount"], tokens, spectra.types, singletons)
+    estimate, lower = chao1(spectra)
+    return {
         "at": at,
         **dict(zip(("predicted_types", "predicted_low", "predicted_high"), predicted, strict=True)),
         "chao1": estimate,
         "chao1_low": lower,
         "singletons": singletons,
         "predicted_singletons": expected,
-        "variant": variants,
-        "sampler": flags,
         "misfit": chance < SURPRISING,
         "filtered": looks_filtered(spectra),
     }
 
 
-def _types_in_all(
-    fitter: Fitter, profile: Profile, assigned: list[Assigned], known: dict[str, Array], *, in_full: bool
-) -> dict[str, Array]:
+def _types_in_all(spectra: Spectra, profile: Profile, known: dict[str, Array], *, in_full: bool) -> dict[str, Array]:
     """The bag model's posterior of k where the data support it, and otherwise a lower limit and the reason."""
-    spectra, size = fitter.counts.spectra, len(fitter.counts)
-    p_hidden, quantiles, supported = np.ones(size), np.full((3, size), np.nan), np.zeros(size, bool)
-    sampler, doubtful = known["sampler"].copy(), known["misfit"] | known["filtered"]
-    for part, bags, members in assigned:
-        if part.variant.family == "bags":
-            p_hidden[bags] = part.mean("p_hidden")[members]
-            supported[bags] = in_full | (profile.supports(bags, -part.discount[members]) & ~doubtful[bags])
-            if (shown := supported[bags]).any():
-                quantiles[:, bags[shown]] = part.posterior.pmf("k")[members[shown]].quantile(LEVELS)
-            continue
-        # Pitman-Yor takes hidden types for granted, so the bag model is asked wherever they are in doubt.
-        for other, asked, places in fitter.assign(
-            Variant("bags", part.variant.sharing), bags[profile.may_be_complete[bags]]
-        ):
-            p_hidden[asked] = other.mean("p_hidden")[places]
-            sampler[asked] = part.flags or other.flags
+    quantiles = np.where(in_full | ~(known["misfit"] | known["filtered"]), known["quantiles"], np.nan)
+    supported = ~np.isnan(quantiles[0])
     _, at_best = singleton_check(-profile.best_alpha, spectra.tokens, spectra.types, known["singletons"])
     reasons = {
         UNBOUNDED: ~profile.bounded,
@@ -173,13 +185,12 @@ def _types_in_all(
     }
     checks = {"singletons": known["misfit"], "filtered": known["filtered"], "prior": in_full & ~profile.bounded}
     return {
-        "p_hidden": p_hidden.clip(0, 1),
         "k_low": np.where(supported, quantiles[0], known["chao1_low"]),
         "k_median": quantiles[1],
         "k_high": quantiles[2],
         "k_note": np.where(supported, None, _joined(reasons, "; ")),  # type: ignore[call-overload]
         "flags": np.array(
-            [" ".join(filter(None, each)) or None for each in zip(_joined(checks, " "), sampler, strict=True)]
+            [" ".join(filter(None, each)) or None for each in zip(_joined(checks, " "), known["sampler"], strict=True)]
         ),
     }
 

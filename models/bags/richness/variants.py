@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from crossbayes.compiler.rows import Rows
 from crossbayes.inference import solve
 from crossbayes.language import Expr, Spec
 from crossbayes.language.partitions import Partition
@@ -93,6 +94,11 @@ class Part:
             settings = replace(settings, chains=1, draws=_FEWEST_SIMULATED) if self.variant.pools else settings
         return solve(self.priors.problem(self.variant, self.counts), settings, progress=self.progress)
 
+    def forget(self) -> None:
+        """Free the posterior and its draws. They are worked out again if they are needed."""
+        for name in ("posterior", "_drawn_urns"):
+            vars(self).pop(name, None)
+
     @cached_property
     def urn(self) -> Urn:
         spec, seen = self._spec, self._seen
@@ -151,7 +157,10 @@ class Part:
         more = np.maximum(size.of(spectra.tokens) - spectra.tokens, 0)
         if not more.any():
             return Interval(*[spectra.types.astype(float)] * 3)
-        mean = self.mean(self.urn.expected_new(maximum(size.of(self.urn.tokens) - self.urn.tokens, 0)))
+        new = self.urn.expected_new(maximum(size.of(self.urn.tokens) - self.urn.tokens, 0))
+        if self.variant.sharing == "shared" and (rows := Rows.find(new.axes[0], [new])):
+            new = rows.expand(rows.shrink(new))  # once for each distinct pair of tokens and types
+        mean = self.mean(new)
         first, kind = self._kinds
         _, low, high = self.simulate(first, more[first])
         return Interval(spectra.types + mean.clip(0), low[kind], high[kind])
