@@ -43,14 +43,13 @@ def rarefied(counts: Array, frequencies: Array, size: float) -> tuple[float, flo
     types, tokens = float(frequencies.sum()), float(frequencies @ counts)
     if size >= tokens:
         return types, types, types
-
-    def missed(count: Array) -> Array:
-        return np.asarray(np.exp(log_falling(tokens - size, count) - log_falling(tokens, np.minimum(count, tokens))))
-
-    chances = missed(counts.astype(float))
-    matters = (frequencies > 0) & (chances > 1e-12)
-    counts, frequencies, chances = counts[matters].astype(float), frequencies[matters], chances[matters]
-    both = missed(counts[:, None] + counts)
+    matters = (frequencies > 0) & ((1 - size / tokens) ** counts > 1e-12)  # a bound on the chance of being missed
+    counts, frequencies = counts[matters].astype(float), frequencies[matters]
+    # Each type's tokens, and then each pair's. One call does them all, since most of its time is overhead.
+    avoided = np.minimum(np.append(0, counts)[:, None] + counts, tokens)
+    among_rest, among_all = log_falling(np.reshape([tokens - size, tokens], (2, 1, 1)), avoided)
+    missed = np.exp(among_rest - among_all)
+    chances, both = missed[0], missed[1:]
     variance = frequencies @ (both - np.outer(chances, chances)) @ frequencies + frequencies @ (chances - np.diag(both))
     mean, reach = types - float(frequencies @ chances), _Z * np.sqrt(max(variance, 0))
     return (
