@@ -64,13 +64,13 @@ def read_grid(source: Source, sheet: str | int | None) -> Grid:
 
 def as_text(value: Any) -> str:
     """A value as a spreadsheet shows it: 3.0 is `3`, and None and NaN are empty."""
-    if isinstance(value, _REAL):
-        return "" if value != value else _real_as_text(value)
+    if type(value) is int or isinstance(value, _REAL):
+        return "" if value != value else _number_as_text(value)
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
-@lru_cache(maxsize=4096, typed=True)  # a workbook holds every count as a float, and those are slow to spell
-def _real_as_text(value: float) -> str:
+@lru_cache(maxsize=4096, typed=True)  # a table of counts holds a few numbers many times
+def _number_as_text(value: float) -> str:
     return str(value or 0).removesuffix(".0")
 
 
