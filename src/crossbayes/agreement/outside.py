@@ -135,7 +135,7 @@ def _named(name: str, header: list[str], flags: int = 0) -> list[tuple[int, re.M
 def _has_no_namesake(site: Site, problem: Problem) -> bool:
     """Whether the name, in another case, can mean nothing else: a model may have both `k` and `K`."""
     spec = problem.spec
-    names = [*(each.name for each in (*_latent(problem), *spec.data)), *spec.reports]
+    names = [*(each.name for each in _latent(problem)), *(item.name for item in spec.data), *spec.reports]
     return not any(name != site.name and name.lower() == site.name.lower() for name in names)
 
 
