@@ -94,10 +94,9 @@ def pymc_timers(problem, point, tmp_path):
     import pymc as pm
 
     from benchmarks.examples import by_hand_pymc
+    from crossbayes.backends.pymc import PyMC, callbacks_for
 
-    def timer(model):
-        compiled = nutpie.compile_pymc_model(model)
-
+    def timer(model, compiled):
         def run():
             # Long trajectories, so that gradients outweigh the recording of draws.
             options = {"tune": 200, "draws": 500, "chains": 1, "seed": 0, "mindepth": 6, "maxdepth": 6}
@@ -111,7 +110,10 @@ def pymc_timers(problem, point, tmp_path):
 
     with pm.Model(check_bounds=False) as by_hand:
         getattr(by_hand_pymc, problem.spec.name)(own_data(problem))
-    return timer(native(problem, Settings(backend="pymc"))), timer(by_hand)
+    settings = Settings(backend="pymc")
+    program, data = PyMC().bound(problem, settings)
+    generated = timer(native(problem, settings), callbacks_for(program, data).for_nutpie(data))
+    return generated, timer(by_hand, nutpie.compile_pymc_model(by_hand))
 
 
 @pytest.mark.full

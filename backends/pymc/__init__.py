@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import nutpie
 import pyarrow
-import pytensor.tensor as pt
 
 from crossbayes.backend import Density, Emitted
 from crossbayes.backends.pymc.callbacks import Callbacks
@@ -33,7 +32,7 @@ class PyMC(Sampler):
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         with _compiling:
-            callbacks = _callbacks(program, start.data)
+            callbacks = callbacks_for(program, start.data)
             model, conditionals = callbacks.for_nutpie(start.data), program.choices and callbacks.graphs.conditionals
         try:
             trace = nutpie.sample(
@@ -61,7 +60,7 @@ class PyMC(Sampler):
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         program, data = self.bound(problem, settings)
         with _compiling:
-            callbacks = _callbacks(program, data)
+            callbacks = callbacks_for(program, data)
             function = callbacks.log_density
         rows = np.hstack([points[site.name].reshape(len(points[site.name]), -1) for site in program.parameters])
         (table, _alive), values, gradients = callbacks.table(data), np.full((len(rows), 1), np.nan), rows * np.nan
@@ -75,10 +74,10 @@ class PyMC(Sampler):
         return Emitted(source(program), data_file(data), ".py")
 
     def native(self, problem: Problem, settings: Settings) -> Any:
-        return Graphs(*self.bound(problem, settings), dot=pt.dot).model
+        return Graphs(*self.bound(problem, settings), stock=True).model
 
 
-def _callbacks(program: Program, data: Mapping[str, Array]) -> Callbacks:
+def callbacks_for(program: Program, data: Mapping[str, Array]) -> Callbacks:
     """Only the number of parameters and of categories is compiled in."""
     sizes = program.sizes(data)
     static = [*(axis for site in program.parameters for axis in site.plates), *(each.axis for each in program.choices)]

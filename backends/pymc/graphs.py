@@ -3,7 +3,7 @@
 Each function takes one point and then every input of the program, so it serves any data of the right kind.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -15,7 +15,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 
-from crossbayes.backends.pymc import matvec
+from crossbayes.backends.pymc import operations
 from crossbayes.backends.pymc.source import likelihood_name, source
 from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.python_source import execute
@@ -25,12 +25,12 @@ from crossbayes.special import Array
 class Graphs:
     """A point is a flat vector of the parameters, in the program's order."""
 
-    def __init__(
-        self, program: Program, data: Mapping[str, Array], *, dot: Callable[[Any, Any], Any] = matvec.dot
-    ) -> None:
+    def __init__(self, program: Program, data: Mapping[str, Array], *, stock: bool = False) -> None:
+        """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
-        namespace = execute(source(program).replace("pt.dot(", "_dot("))
-        namespace["_dot"] = dot
+        namespace = execute(source(program) if stock else source(program).replace("pt.dot(", "_dot("))
+        if not stock:
+            namespace.update(_dot=operations.dot, log_rising=operations.log_rising)
         self._with_choices = self.model = namespace["build"](data)
         if program.choices:
             from pymc_extras import marginalize

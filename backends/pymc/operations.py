@@ -1,0 +1,123 @@
+"""Two PyTensor operations that stand in for slower graphs when the backend itself runs a model.
+
+PyTensor hands a small matrix times a vector to BLAS, where the call costs more than the arithmetic. And its derivative
+of `log_rising` is several times as long as a difference of digammas.
+"""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad_not_implemented
+from pytensor.graph import Apply, Op
+from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
+
+from crossbayes.special import Array
+
+
+def dot(left: Any, right: Any) -> Any:
+    matrix, vector = (left, right) if left.ndim == 2 else (right, left)
+    return (
+        pt.dot(left, right) if matrix.owner else _Product(_by_columns if matrix is right else _by_rows)(matrix, vector)
+    )
+
+
+def log_rising(a: Any, n: Any, xp: Any = pt) -> Any:
+    a, n = pt.broadcast_arrays(pt.cast(a, "float64"), pt.cast(n, "float64"))
+    return _LogRising(_rising_and_slope)(a.ravel(), n.ravel())[0].reshape(a.shape, ndim=a.ndim)
+
+
+class _Loops(Op):  # type: ignore[misc]
+    """From two arrays to one or more vectors, by a function that Numba compiles."""
+
+    __props__ = ("name",)
+    outputs = 1
+
+    def __init__(self, function: Callable[[Array, Array], Any]) -> None:
+        self.function, self.name = function, function.__name__
+
+    def make_node(self, *inputs: Any) -> Any:
+        return Apply(self, inputs, [pt.dvector() for _ in range(self.outputs)])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        for output, value in zip(outputs, np.atleast_2d(self.function(*inputs)), strict=True):
+            output[0] = value
+
+
+@register_funcify_default_op_cache_key(_Loops)  # type: ignore[untyped-decorator]
+def _in_numba(op: _Loops, **_: Any) -> tuple[Any, int]:
+    """The number is a version for PyTensor's cache."""
+    freedoms = {"contract", "reassoc"} if isinstance(op, _Product) else {"contract"}  # to vectorise the sums
+    return numba.njit(op.function, error_model="numpy", fastmath=freedoms), zlib.crc32(Path(__file__).read_bytes())
+
+
+class _Product(_Loops):
+    def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
+        other_way = _Product(_by_rows if self.function is _by_columns else _by_columns)
+        return [grad_not_implemented(self, 0, inputs[0]), other_way(inputs[0], gradients[0])]
+
+    L_op = pullback  # its name before PyTensor 3
+
+
+class _LogRising(_Loops):
+    outputs = 2
+
+    def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
+        return [gradients[0] * outputs[1], gradients[0] * pt.digamma(inputs[0] + inputs[1])]
+
+    L_op = pullback
+
+
+def _by_rows(matrix: Array, vector: Array) -> Array:
+    matrix, vector = np.ascontiguousarray(matrix), np.ascontiguousarray(vector)
+    result = np.empty(matrix.shape[0])
+    for i in range(matrix.shape[0]):
+        total = 0.0
+        for j in range(matrix.shape[1]):
+            total += matrix[i, j] * vector[j]
+        result[i] = total
+    return result
+
+
+def _by_columns(matrix: Array, vector: Array) -> Array:
+    matrix = np.ascontiguousarray(matrix)
+    (rows, columns), result = matrix.shape, np.zeros(matrix.shape[1])
+    for i in range(0, rows - 3, 4):  # four rows for each store
+        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        for j in range(columns):
+            result[j] += matrix[i, j] * a + matrix[i + 1, j] * b + matrix[i + 2, j] * c + matrix[i + 3, j] * d
+    for i in range(rows - rows % 4, rows):
+        a = vector[i]
+        for j in range(columns):
+            result[j] += matrix[i, j] * a
+    return result
+
+
+def _rising_and_slope(a: Array, n: Array) -> tuple[Array, Array]:
+    """By the method of `crossbayes.special.log_rising`."""
+
+    def stepped_up(z: float) -> tuple[float, float, float]:
+        """z (z + 1) ... (z + 7) / (z + 8) ** 8, and what lgamma and digamma have beside their leading logs."""
+        u, r = z * (z + 7), 1 / (z + 8)
+        s = r * r
+        outer, inner = u * s * ((u + 12) * s), (u + 6) * s * ((u + 10) * s)
+        series = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188)))))
+        slope = r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132)))))
+        slope += (2 * z + 7) * s * ((2 * u + 12) * s * inner + (2 * u + 16) * s * outer) / (outer * inner)
+        return outer * inner, series, -slope
+
+    a, n = np.ascontiguousarray(a), np.ascontiguousarray(n)
+    value, slope, steps = np.empty(len(a)), np.empty(len(a)), np.empty(len(a))
+    for i in range(len(a)):  # with no logs in it, this loop is vectorised
+        (steps_a, series_a, slope_a), (steps_b, series_b, slope_b) = stepped_up(a[i]), stepped_up(a[i] + n[i])
+        value[i], slope[i], steps[i] = series_b - series_a, slope_b - slope_a, steps_b / steps_a
+    for i in range(len(a)):
+        ratio = n[i] / (a[i] + 8)
+        growth = np.log(1 + ratio) + (ratio - (1 + ratio - 1)) / (1 + ratio)  # log1p, in half the time
+        value[i] += (a[i] + n[i] - 0.5) * growth + n[i] * (np.log(a[i] + 8) - 1) - np.log(steps[i])
+        slope[i] += growth
+    return value, slope
