@@ -13,14 +13,16 @@ from typing import ClassVar
 from crossbayes.compiler.graph import walk
 from crossbayes.compiler.program import Choice, Input, Program
 from crossbayes.compiler.source import Writer, provenance
+from crossbayes.language.continuous import Normal
 from crossbayes.language.distribution import is_finite
 from crossbayes.language.expr import SYMBOLS, ZERO, Axes, Axis, Expr, reduce
+from crossbayes.language.functions import lgamma
 from crossbayes.language.spec import Site
 
 _LOG_RISING = """\
 // lgamma(a + n) - lgamma(a), from Stirling's series where that difference would cancel
-real log_rising(real a, real n) {
-  if (a < 1e4) return log_rising_factorial(a, n);
+real log_rising(real a, real n, real lgamma_a) {
+  if (a < 1e4) return lgamma(a + n) - lgamma_a;
   return (a - 0.5) * log1p(n / a) + n * (log(a + n) - 1 - 1 / (12 * a * (a + n)));
 }"""
 _SCALAR_ONLY = {"where", "lt", "le", "eq", "log_rising", "pow"}
@@ -67,7 +69,7 @@ class _StanWriter(Writer):
         "sigmoid": "inv_logit({})",
         "logaddexp": "log_sum_exp({}, {})",
         "softplus": "log1p_exp({})",
-        "log_rising": "log_rising({}, {})",
+        "log_rising": "log_rising({}, {}, {})",
         "lt": "({} < {} ? 1.0 : 0.0)",
         "le": "({} <= {} ? 1.0 : 0.0)",
         "eq": "({} == {} ? 1.0 : 0.0)",
@@ -131,7 +133,19 @@ class _StanWriter(Writer):
             count = " * ".join(self.lengths[axis] for axis in site.plates) or "1"
             call = self.distribution(site, x=self.argument(site.leaf, site.plates), count=count)
             call = re.sub(r"^normal_lpdf\((.*) \| 0, 1\)$", r"std_normal_lpdf(\1)", call)
+            if isinstance(site.distribution, Normal):
+                call = self._with_logs_hoisted(call, site)
             self.lines.append(f"target += {call.replace('+ 1 * log(2)', '+ log(2)')};")
+
+    def _with_logs_hoisted(self, call: str, site: Site) -> str:
+        """Where the data give each member its own scale, take the logs of the scales once."""
+        scale = site.distribution.arguments["scale"]
+        is_used = site.leaf.variables or site.distribution.arguments["loc"].variables
+        if scale.op != "input" or len(scale.axes) != 1 or scale.axes != site.plates or not is_used:
+            return call
+        name = self.names.claim(f"{site.name} constant")
+        self.once.append(f"real {name} = normal_lpdf(0 | 0, {self.text(scale)});")
+        return f"{call.replace('normal_lpdf', 'normal_lupdf', 1)} + {name}"
 
     def argument(self, value: Expr, plates: Axes) -> str:
         """A single number, or a flat list. A matrix is listed by columns, since to_vector ignores a transpose at O1."""
@@ -179,6 +193,8 @@ class _StanWriter(Writer):
 
     def _formula(self, expr: Expr, operand: Callable[[Expr, bool], str], *, scalar: bool = False) -> str:
         operands = [operand(arg, bool(place)) for place, arg in enumerate(expr.args)]
+        if expr.op == "log_rising":  # one lgamma of the base serves every length
+            operands.append(operand(lgamma(expr.args[0]), True))
         if expr.op == "neg":
             return f"-{operands[0]}"
         if expr.op not in ("add", "sub", "mul", "div"):
