@@ -78,8 +78,8 @@ class Graphs:
         shared = [(model if item.name in model else self._with_choices)[item.name] for item in self._program.inputs]
         data = {each: each.type() for each in shared}
         outputs = clone_replace(outputs, swaps | data)
-        # With fastmath, rounding would depend on which operations PyTensor had in its cache.
-        with model, pytensor.config.change_flags(numba__fastmath=False):
+        # Rounding would depend on which operations PyTensor had in its cache. The callbacks have their own.
+        with model, pytensor.config.change_flags(numba__cache=False):
             return pm.compile([point, *data.values()], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
     def _parameters(self, model: Any) -> list[Any]:

@@ -4,9 +4,7 @@ PyTensor hands a small matrix times a vector to BLAS, where the call costs more 
 of `log_rising` is several times as long as a difference of digammas.
 """
 
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,7 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
+from pytensor.link.numba.dispatch import numba_funcify
 
 from crossbayes.special import Array
 
@@ -48,11 +46,10 @@ class _Loops(Op):  # type: ignore[misc]
             output[0] = value
 
 
-@register_funcify_default_op_cache_key(_Loops)  # type: ignore[untyped-decorator]
-def _in_numba(op: _Loops, **_: Any) -> tuple[Any, int]:
-    """The number is a version for PyTensor's cache."""
+@numba_funcify.register(_Loops)  # type: ignore[untyped-decorator]
+def _in_numba(op: _Loops, **_: Any) -> Any:
     freedoms = {"contract", "reassoc"} if isinstance(op, _Product) else {"contract"}  # to vectorise the sums
-    return numba.njit(op.function, error_model="numpy", fastmath=freedoms), zlib.crc32(Path(__file__).read_bytes())
+    return numba.njit(op.function, error_model="numpy", fastmath=freedoms)
 
 
 class _Product(_Loops):
