@@ -12,7 +12,9 @@ from crossbayes.language.expr import REDUCTIONS, Axis, Expr, Level, input_leaf, 
 from crossbayes.language.functions import where
 from crossbayes.special import Array
 
-_STANDARD_LENGTHS = {Level.PLATE: (8, 16), Level.INNER: (20, 40, 64, 128, 192, 256)}
+_FEW_LENGTHS = {Level.PLATE: (8, 16), Level.INNER: (20, 40, 64, 128, 192, 256)}
+_CLOSE_LENGTHS = {Level.PLATE: (1, 2, 4, 6, 8, 12, 16), Level.INNER: tuple(range(16, 129, 16))}
+"""For the axes of a table of logs or exponentials, where padding costs more than compiling again."""
 
 
 @lru_cache(maxsize=256)
@@ -50,7 +52,8 @@ def masked(program: Program) -> tuple[Program, dict[Axis, Expr]]:
 def pad(program: Program, data: Mapping[str, Array]) -> dict[str, Array]:
     """The data for `masked(program)`. Padding repeats the last value, so that it is as safe as the real ones."""
     masks, sizes = masked(program)[1], program.sizes(data)
-    places = {axis: np.arange(_standard_length(axis, sizes[axis])) for axis in masks}
+    ladders = {axis: _CLOSE_LENGTHS if axis in _costly_axes(program) else _FEW_LENGTHS for axis in masks}
+    places = {axis: np.arange(_standard_length(sizes[axis], ladders[axis][axis.level])) for axis in masks}
     padded = {str(leaf.attr): places[axis] < sizes[axis] for axis, leaf in masks.items()}
     for item in program.inputs:
         array = data[item.name]
@@ -60,6 +63,12 @@ def pad(program: Program, data: Mapping[str, Array]) -> dict[str, Array]:
     return padded
 
 
-def _standard_length(axis: Axis, length: int) -> int:
+@lru_cache(maxsize=256)
+def _costly_axes(program: Program) -> set[Axis]:
+    tables = [expr.args[0] for expr in walk(program.log_density) if expr.op == "logsumexp"]
+    return {axis for table in tables for expr in walk(table) if len(expr.axes) > 1 for axis in expr.axes}
+
+
+def _standard_length(length: int, ladder: tuple[int, ...]) -> int:
     step = 1 << max(length.bit_length() - 4, 2)
-    return next((size for size in _STANDARD_LENGTHS[axis.level] if size >= length), -(-length // step) * step)
+    return next((size for size in ladder if size >= length), -(-length // step) * step)
