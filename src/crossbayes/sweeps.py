@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -15,19 +15,18 @@ from numpy.typing import ArrayLike
 
 from crossbayes import diagnostics
 from crossbayes.backend import load_backend
-from crossbayes.compiler.facts import Holds
 from crossbayes.compiler.graph import walk
-from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass, collapsed
+from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass
 from crossbayes.errors import FitError, InputError
 from crossbayes.execution import run_tasks
-from crossbayes.language.expr import REDUCTIONS, Axis, Expr, input_leaf, position
-from crossbayes.language.functions import where
-from crossbayes.language.spec import Data, Spec
+from crossbayes.language.expr import Expr
+from crossbayes.language.spec import Spec
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
 from crossbayes.progress import note, progress_bar
 from crossbayes.sampled import Sampled
 from crossbayes.sampler import Sampler
+from crossbayes.series import Series, find_series
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 from crossbayes.table import Format, Table
@@ -35,11 +34,6 @@ from crossbayes.table import Format, Table
 MAX_FITS = 5_000_000
 # Journals count in batches, so a change to either size is a change to their format.
 _SAMPLED_TOGETHER, _INTEGRATED_TOGETHER = 25, 500
-_SERIES_RUNS, _SERIES_FITS = 16, 1000
-"""The most in one series. They are few, because on a cluster each of its runs solves the whole of it."""
-_SERIES_ERROR = 1e-9
-"""A series whose shared nodes give a larger estimated error is solved again, run by run."""
-_MEMBERS = input_leaf("members so far")
 
 
 class Run(NamedTuple):
@@ -78,8 +72,9 @@ class Sweep:
         if (fits := len(self.runs) * prod(np.size(values) for values in self.grid.values())) > MAX_FITS:
             raise InputError(f"this sweep has {fits:,} fits, past the limit of {MAX_FITS:,}; split its grid")
         batches = self._batches(_SAMPLED_TOGETHER if sampled else _INTEGRATED_TOGETHER)
-        if not sampled:
-            batches = _in_series(batches, self.means, settings)
+        if not sampled and len(batches) == len(self.runs):
+            series = find_series([batch.problem for batch in batches], tuple(self.means.values()), settings)
+            batches = [batch._replace(series=series.get(batch.problem)) for batch in batches]
         each = 1 if scheduler else max(settings.jobs // len(batches), 1)  # spare cores go to the chains of a batch
         fit = partial(_fit_batch, replace(self, runs=(), grid={}), replace(settings, jobs=each))
         # Quadrature is mostly small NumPy calls, which threads would only slow down.
@@ -148,93 +143,7 @@ class _Batch(NamedTuple):
     keys: Mapping[str, str]
     problem: Problem
     part: tuple[slice, ...]
-    series: "_Series | None" = None
-
-
-@dataclass(eq=False)
-class _Series:
-    """Runs that each add members to the plate of the one before, as the trials of an experiment do.
-
-    They are solved as one grid, over how many members count, so that each member's terms are worked out once.
-    """
-
-    longest: Problem
-    sizes: list[int]
-    means: Mapping[str, str]
-    settings: Settings
-
-    def results(self, problem: Problem) -> dict[str, Array]:
-        """Those of one run, or none if the runs must be solved apart."""
-        (size,) = problem.sizes.values()
-        return {name: column[self.sizes.index(size) :: len(self.sizes)] for name, column in self._all.items()}
-
-    @cached_property
-    def _all(self) -> dict[str, Array]:
-        longest = self.longest
-        grid = longest.grid | {_MEMBERS.attr: np.array(self.sizes, float)}
-        passes = (_count_members_so_far, *longest.optimisations)
-        problem = Problem(_with_members_input(longest.spec), longest.data, grid, optimisations=passes)
-        try:
-            posterior = load_backend(self.settings.backend).solve(problem, self.settings)
-        except FitError:
-            return {}
-        if getattr(posterior, "error", np.inf) > _SERIES_ERROR:
-            return {}
-        return _summarise(posterior, self.means, np.tile(self.sizes, prod(longest.shape)) - 1)
-
-
-def _in_series(batches: list[_Batch], means: Mapping[str, str], settings: Settings) -> list[_Batch]:
-    """The same batches, each with the series that it is in. Series depend on the inputs alone, and not on a journal."""
-    plate = _separable_plate(batches[0].problem.spec, tuple(means.values()))
-    fits = prod(batches[0].problem.shape)
-    if plate is None or fits > _INTEGRATED_TOGETHER:  # a batch must be a whole run
-        return batches
-    groups, most = [batches[:1]], min(_SERIES_RUNS, _SERIES_FITS // fits)
-    for batch in batches[1:]:
-        if len(groups[-1]) < most and batch.problem.extends(groups[-1][-1].problem, plate):
-            groups[-1].append(batch)
-        else:
-            groups.append([batch])
-    linked = []
-    for group in groups:
-        series = _Series(group[-1].problem, [batch.problem.sizes[plate] for batch in group], means, settings)
-        linked += [batch._replace(series=series) for batch in group] if len(group) > 1 else group
-    return linked
-
-
-@lru_cache(maxsize=256)
-def _separable_plate(spec: Spec, quantities: tuple[str, ...]) -> Axis | None:
-    """The spec's one plate, if its members bear on each other only through one global continuous parameter."""
-    spec = collapsed(spec)
-    if len(spec.plates) != 1 or len(spec.parameters) != 1:
-        return None
-    (plate,), (parameter,), wanted = spec.plates, spec.parameters, [spec[name] for name in quantities]
-    if parameter.plates or not all(site.plates for site in spec.discretes):
-        return None
-    densities = [factor.log_density for factor in (*spec.factors, *(site.as_factor() for site in spec.sites))]
-    bounds = [bound for site in spec.sites for bound in site.scalar.support]
-    nodes = walk(*densities, *bounds, *wanted)
-    combines = any(node.op in (*REDUCTIONS, "take") and node.attr == plate for node in nodes)
-    # The mean of a jump may come from draws, whose seed must depend on the fit's own data alone.
-    jumps = any(node.op in ("lt", "le") and parameter.leaf in node.variables for node in walk(*wanted))
-    return None if combines or jumps else plate
-
-
-@lru_cache(maxsize=256)
-def _with_members_input(spec: Spec) -> Spec:
-    return replace(spec, data=(*spec.data, Data(_MEMBERS.attr, _MEMBERS, ())))
-
-
-def _count_members_so_far(spec: Spec, holds: Holds) -> Spec:
-    """The pass that leaves out the terms of later members. A weight of 0 would not do, as a term may be -inf."""
-    (plate,) = spec.plates
-    factors = [
-        factor._replace(log_density=where(position(plate) < _MEMBERS, factor.log_density, 0))
-        if factor.plates
-        else factor
-        for factor in (*spec.factors, *(site.as_factor() for site in spec.sites if site.plates))
-    ]
-    return replace(spec, sites=tuple(site for site in spec.sites if not site.plates), factors=tuple(factors))
+    series: Series | None = None
 
 
 def _parts(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
@@ -247,8 +156,9 @@ def _parts(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
 
 
 def _fit_batch(sweep: Sweep, settings: Settings, batch: _Batch) -> Table:
-    if batch.series and (results := batch.series.results(batch.problem)):
-        return _table(batch.keys, batch.problem, results)
+    if batch.series and (means := batch.series.means(batch.problem)):
+        no_errors = {"error": np.full(len(means[0]), "", object)}
+        return _table(batch.keys, batch.problem, dict(zip(sweep.means, means, strict=True)) | no_errors)
     problem = batch.problem.part(batch.part)
     try:
         results = _summarise(load_backend(settings.backend).solve(problem, settings), sweep.means)
@@ -266,16 +176,14 @@ def _table(keys: Mapping[str, str], problem: Problem, results: dict[str, Array])
     return Table(labels | {name: values[place.ravel()] for (name, values), place in places} | results)
 
 
-def _summarise(posterior: Posterior, means: Mapping[str, str], member: int | Array = -1) -> dict[str, Array]:
-    """The columns of results. In a series, each fit has its own last `member`."""
+def _summarise(posterior: Posterior, means: Mapping[str, str]) -> dict[str, Array]:
     shape = posterior.problem.shape
     reasons = np.full(shape, "", object)
     for index, reason in posterior.failures.items():
         reasons[index] = reason
     errors = {"error": reasons.ravel()}
     if not isinstance(posterior, Sampled):
-        found = {column: posterior.mean(name).reshape(prod(shape), -1) for column, name in means.items()}
-        return {column: mean[np.arange(len(mean)), member % mean.shape[1]] for column, mean in found.items()} | errors
+        return {column: posterior.mean(name).reshape(prod(shape), -1)[:, -1] for column, name in means.items()} | errors
     series = posterior.series(*means.values())
     last = np.stack(
         [
