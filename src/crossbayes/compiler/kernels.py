@@ -6,23 +6,31 @@ from math import prod
 import numpy as np
 from scipy import special as scipy_special
 
-from crossbayes import special
 from crossbayes.language.expr import Axes, Axis, Expr, Level, union, without
 from crossbayes.special import Array
 
 Kernel = Callable[..., Array]
 
 _CHUNK = 8192
+_SMALL_BASE = 256
+"""Up to here a difference of lgammas loses no digits that matter. Beyond, two terms of Stirling's series will do."""
 
 
 def _log_rising(a: Array, n: Array) -> Array:
-    if a.max(initial=0) <= 256:  # too small for the difference to lose digits that matter
+    if a.max(initial=0) <= _SMALL_BASE:
         return np.asarray(scipy_special.gammaln(a + n) - scipy_special.gammaln(a))
-    # The long formula runs three times as fast when its temporary arrays stay in cache.
+    # Stirling's series runs three times as fast when its temporary arrays stay in cache.
     with np.nditer([a, n, None], ["external_loop", "buffered"], buffersize=_CHUNK, order="C") as chunks:
         for base, length, result in chunks:
-            result[...] = special.log_rising(base, length)
+            end, small = base + length, base <= _SMALL_BASE
+            series = _stirling_series(1 / end) - _stirling_series(1 / base)
+            result[...] = (end - 0.5) * np.log1p(length / base) + length * (np.log(base) - 1) + series
+            result[small] = scipy_special.gammaln(end[small]) - scipy_special.gammaln(base[small])
         return chunks.operands[2]
+
+
+def _stirling_series(inverse: Array) -> Array:
+    return np.asarray(inverse * (1 / 12 - inverse * inverse * (1 / 360)))
 
 
 _ELEMENTWISE: dict[str, Kernel] = {
@@ -63,7 +71,9 @@ def logsumexp(x: Array, axis: int | tuple[int, ...]) -> Array:
     # SciPy's version checks and converts enough to take ten times as long on small arrays.
     peak = x.max(axis=axis, keepdims=True)
     peak = np.where(np.isfinite(peak), peak, 0.0)
-    return np.asarray(np.log(np.exp(x - peak).sum(axis=axis)) + peak.squeeze(axis))
+    terms = x - peak
+    np.exp(terms, where=terms > -60, out=terms)  # most terms of a wide sum are too small to count
+    return np.asarray(np.log(np.maximum(terms, 0, out=terms).sum(axis=axis)) + peak.squeeze(axis))
 
 
 def kernel_for(expr: Expr) -> Kernel:
