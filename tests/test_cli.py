@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -86,6 +87,13 @@ def imported_by(*arguments):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_imports_nothing_heavy(command):
     assert "numpy" not in imported_by(command, "--help")
+
+
+def test_labels_in_any_script_reach_an_ascii_pipe(tmp_path):
+    (tmp_path / "design.csv").write_text("condition,bag,type,count\nSüd,1,x,3\n", encoding="utf-8")
+    command = [sys.executable, "-m", "crossbayes", "sweep", tmp_path / "design.csv", *ONE_PRIOR]
+    result = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
+    assert "Süd" in result.stdout.decode()
 
 
 def test_the_exact_sweep_imports_no_framework():

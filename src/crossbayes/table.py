@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 
@@ -63,13 +64,11 @@ class Table:
         return pd.DataFrame(self.columns)
 
     def __str__(self) -> str:
-        lines = [[display(cell) for cell in row] for row in (tuple(self.columns), *self.rows())]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        pads = [str.ljust if _is_text(column) else str.rjust for column in self.columns.values()]
-        return "\n".join(
-            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
-            for line in lines
-        )
+        padded = []
+        for name, column in self.columns.items():
+            cells = [display(name), *map(display, map(_plain, column.tolist()))]
+            padded.append(map(str.ljust if _is_text(column) else str.rjust, cells, repeat(max(map(len, cells)))))
+        return "\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
 
     __repr__ = __str__
 
@@ -122,7 +121,7 @@ def format_for(path: Path) -> Format:
 
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def _plain(cell: Any) -> Cell:

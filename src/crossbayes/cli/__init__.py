@@ -4,6 +4,7 @@ Subcommands import NumPy and the rest inside `run`, so that `--help` answers at 
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels may be in any script
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
         status: int = args.run(args)
