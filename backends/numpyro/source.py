@@ -44,12 +44,7 @@ _UNCHECKED = ", validate_args=False)"
 @lru_cache(maxsize=256)
 def source(program: Program) -> str:
     writer = _NumPyroWriter(program)
-    writer.declare_inputs('{name} = data["{name}"]')
-    writer.lines.append("")
-    for site in program.sites:
-        writer.site(site)
-    for choice in program.choices:
-        writer.choice(choice)
+    writer.declare_all('{name} = data["{name}"]')
     if program.log_density is not ZERO:
         writer.lines.append(f'numpyro.factor("other terms", {writer.text(program.log_density)})')
     body = "\n".join(f"    {line}".rstrip() for line in writer.lines)

@@ -39,12 +39,7 @@ _MARGINALISE = "    import pymc_extras as pmx\n\n    model = pmx.marginalize(mod
 @lru_cache(maxsize=256)
 def source(program: Program) -> str:
     writer = _PyMCWriter(program)
-    writer.declare_inputs('{name} = pm.Data("{name}", data["{name}"])')
-    writer.lines.append("")
-    for site in program.sites:
-        writer.site(site)
-    for choice in program.choices:
-        writer.choice(choice)
+    writer.declare_all('{name} = pm.Data("{name}", data["{name}"])')
     if program.log_density is not ZERO:
         term = writer.text(program.log_density)
         if not program.log_density.args:  # a Potential renames its argument, so it needs one of its own

@@ -8,6 +8,7 @@ import json
 import linecache
 import math
 import re
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -16,10 +17,11 @@ import numpy as np
 
 from crossbayes import special
 from crossbayes.compiler.graph import walk
-from crossbayes.compiler.program import Program
+from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.source import Writer, provenance
 from crossbayes.errors import UnsupportedError
 from crossbayes.language.expr import SYMBOLS, Axes, Expr, union
+from crossbayes.language.spec import Site
 from crossbayes.special import Array
 
 
@@ -30,6 +32,12 @@ class PythonWriter(Writer):
     def __init__(self, program: Program) -> None:
         self._enumerated = frozenset(choice.variable for choice in program.choices)
         super().__init__(program)
+
+    @abstractmethod
+    def site(self, site: Site) -> None: ...
+
+    @abstractmethod
+    def choice(self, choice: Choice) -> None: ...
 
     def literal(self, value: float) -> str:
         return repr(value).replace("inf", "np.inf") if math.isinf(value) else repr(value)
@@ -97,10 +105,16 @@ class PythonWriter(Writer):
     def argument(self, value: Expr, plates: Axes) -> str:
         return self.aligned(value, plates)
 
-    def declare_inputs(self, template: str) -> None:
+    def declare_all(self, template: str) -> None:
+        """Write the inputs, each by `template`, and then the sites and the choices."""
         for item in self.program.inputs:
             comment = ", ".join(filter(None, [" by ".join(axis.name for axis in item.leaf.axes), provenance(item)]))
             self.lines.append(template.format(name=item.name) + (f"  # {comment}" if comment else ""))
+        self.lines.append("")
+        for site in self.program.sites:
+            self.site(site)
+        for choice in self.program.choices:
+            self.choice(choice)
 
     def helpers(self) -> str:
         """The source of the special functions that the program calls, so that it stands alone."""
