@@ -20,8 +20,8 @@ from jax.experimental import serialize_executable
 from crossbayes.errors import SetupError
 from crossbayes.files import cache_folder, replacing
 
-_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
-"""With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop."""
+_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_parallel_codegen_split_count": 1}
+"""With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop, in one piece."""
 
 _WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 """Before jaxlib 0.12 it needs this too, which can be set only for a whole process: so another one compiles."""
@@ -30,7 +30,9 @@ _COMPILE = f"import pickle, sys, {__name__} as own; own.compile_to(*pickle.load(
 Make = Callable[[], Callable[..., Any]]
 
 _loaded: dict[str, Any] = {}
-_compiling = threading.Lock()
+_compiling: dict[str, threading.Lock] = {}
+_tracing = threading.Lock()
+"""NumPyro has one stack of handlers for all threads. The rest of compiling can run side by side."""
 
 
 def call(description: str, make: Make, *args: Any, has_small_loop: bool = False) -> Any:
@@ -41,7 +43,7 @@ def call(description: str, make: Make, *args: Any, has_small_loop: bool = False)
     key = f"{description}{[(array.shape, array.dtype.char) for array in jax.tree.leaves(args)]}"
     with jax.enable_x64(True):
         if key not in _loaded:
-            with _compiling:
+            with _compiling.setdefault(key, threading.Lock()):
                 if key not in _loaded:
                     _loaded[key] = _load_or_compile(key, make, args, has_small_loop)
         return jax.tree.map(np.asarray, _loaded[key](*args))
@@ -65,7 +67,9 @@ def _load_or_compile(key: str, make: Make, args: tuple[Any, ...], has_small_loop
 def compile_to(path: Path, make: Make, args: tuple[Any, ...]) -> Any:
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
     with jax.enable_x64(True):
-        compiled = jax.jit(make()).lower(*args).compile(compiler_options=options)
+        with _tracing:
+            traced = jax.jit(make()).lower(*args)
+        compiled = traced.compile(compiler_options=options)
     with replacing(path) as scratch:
         scratch.write_bytes(pickle.dumps(serialize_executable.serialize(compiled)))
     return compiled

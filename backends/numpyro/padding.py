@@ -12,9 +12,11 @@ from crossbayes.language.expr import REDUCTIONS, Axis, Expr, Level, input_leaf, 
 from crossbayes.language.functions import where
 from crossbayes.special import Array
 
-_FEW_LENGTHS = {Level.PLATE: (8, 16), Level.INNER: (20, 40, 64, 128, 192, 256)}
-_CLOSE_LENGTHS = {Level.PLATE: (1, 2, 4, 6, 8, 12, 16), Level.INNER: tuple(range(16, 129, 16))}
-"""For the axes of a table of logs or exponentials, where padding costs more than compiling again."""
+_FEW_LENGTHS = {Level.PLATE: (8, 16, 32), Level.INNER: (20, 40, 64, 128)}
+_CLOSE_LENGTHS = {Level.PLATE: (1, 2, 4, 8), Level.INNER: (40, 64, 80)}
+"""For the axes of a table of logs or exponentials, where padding costs more."""
+_LONG = 2048
+"""Lengths go up by half an octave as far as this. Beyond it a chain outlasts a compile, so they go up by an eighth."""
 
 
 @lru_cache(maxsize=256)
@@ -70,5 +72,5 @@ def _costly_axes(program: Program) -> set[Axis]:
 
 
 def _standard_length(length: int, ladder: tuple[int, ...]) -> int:
-    step = 1 << max(length.bit_length() - 4, 2)
+    step = 1 << max((length - 1).bit_length() - (2 if length <= _LONG else 4), 0)
     return next((size for size in ladder if size >= length), -(-length // step) * step)
