@@ -13,7 +13,6 @@ from typing import ClassVar
 from crossbayes.compiler.graph import walk
 from crossbayes.compiler.program import Choice, Input, Program
 from crossbayes.compiler.source import Writer, provenance
-from crossbayes.language.continuous import Normal
 from crossbayes.language.distribution import is_finite
 from crossbayes.language.expr import SYMBOLS, ZERO, Axes, Axis, Expr, reduce
 from crossbayes.language.functions import lgamma
@@ -133,19 +132,7 @@ class _StanWriter(Writer):
             count = " * ".join(self.lengths[axis] for axis in site.plates) or "1"
             call = self.distribution(site, x=self.argument(site.leaf, site.plates), count=count)
             call = re.sub(r"^normal_lpdf\((.*) \| 0, 1\)$", r"std_normal_lpdf(\1)", call)
-            if isinstance(site.distribution, Normal):
-                call = self._with_logs_hoisted(call, site)
             self.lines.append(f"target += {call.replace('+ 1 * log(2)', '+ log(2)')};")
-
-    def _with_logs_hoisted(self, call: str, site: Site) -> str:
-        """Where the data give each member its own scale, take the logs of the scales once."""
-        scale = site.distribution.arguments["scale"]
-        is_used = site.leaf.variables or site.distribution.arguments["loc"].variables
-        if scale.op != "input" or len(scale.axes) != 1 or scale.axes != site.plates or not is_used:
-            return call
-        name = self.names.claim(f"{site.name} constant")
-        self.once.append(f"real {name} = normal_lpdf(0 | 0, {self.text(scale)});")
-        return f"{call.replace('normal_lpdf', 'normal_lupdf', 1)} + {name}"
 
     def argument(self, value: Expr, plates: Axes) -> str:
         """A single number, or a flat list. A matrix is listed by columns, since to_vector ignores a transpose at O1."""
