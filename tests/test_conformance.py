@@ -38,16 +38,15 @@ def assert_close(posterior, name, wanted):
     assert mean == pytest.approx(wanted, abs=5 * error + 1e-8)
 
 
+@pytest.mark.parametrize("bags", [SKEWED, [[300, 20, 1], [2, 2], [90, 70, 5, 1]]], ids=["short", "long"])
 @pytest.mark.parametrize(("backend", "mode"), PATHS)
-def test_log_density_and_gradient(backend, mode):
+def test_log_density_and_gradient(backend, mode, bags):
     def wanted(x):
-        totals = (
-            logsumexp(oracle.log_pattern(bag, K, np.exp(x)), b=BINOMIAL / BINOMIAL.sum(), axis=1) for bag in SKEWED
-        )
+        totals = (logsumexp(oracle.log_pattern(bag, K, np.exp(x)), b=BINOMIAL / BINOMIAL.sum(), axis=1) for bag in bags)
         return GAMMA.logpdf(np.exp(x)) + x + sum(totals)
 
     x, h = np.array([-9.0, -1.5, 0.4, 5.0]), 1e-3
-    density = cb.log_density(bag_problem(), {"alpha": x}, settings(backend, mode))
+    density = cb.log_density(bag_problem(bags), {"alpha": x}, settings(backend, mode))
     slope = (8 * (wanted(x + h) - wanted(x - h)) - wanted(x + 2 * h) + wanted(x - 2 * h)) / (12 * h)
     np.testing.assert_allclose(density.value, wanted(x), rtol=1e-12)
     np.testing.assert_allclose(density.gradient["alpha"], slope, rtol=1e-8)
@@ -195,13 +194,3 @@ def test_stan_emits_what_cmdstanpy_can_run():
     assert json.loads(cb.emit(bag_problem(), settings("stan")).data) == {name: x.tolist() for name, x in data.items()}
     alpha = model.sample(data, chains=2, seed=1, show_progress=False).stan_variable("alpha")
     assert alpha.mean() == pytest.approx(oracle.posterior(SKEWED, GAMMA, [(1, BINOMIAL)])["alpha"], abs=0.008)
-
-
-@pytest.mark.xdist_group("pymc")
-def test_pymc_hands_over_its_model():
-    import pymc as pm
-
-    model = cb.native(bag_problem(), settings("pymc"))
-    assert isinstance(model, pm.Model)
-    wanted = cb.log_density(bag_problem(), {"alpha": [0.3]}, settings("exact")).value[0]
-    assert model.compile_logp(mode="FAST_COMPILE")({"alpha_log__": 0.3}) == pytest.approx(wanted, rel=1e-12)

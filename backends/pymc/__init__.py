@@ -63,9 +63,10 @@ class PyMC(Sampler):
             callbacks = callbacks_for(program, data)
             function = callbacks.log_density
         rows = np.hstack([points[site.name].reshape(len(points[site.name]), -1) for site in program.parameters])
-        (table, _alive), values, gradients = callbacks.table(data), np.full((len(rows), 1), np.nan), rows * np.nan
+        values, gradients = np.full((len(rows), 1), np.nan), np.full(rows.shape, np.nan)
+        table, _kept_alive = callbacks.table(data)
         call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(function.address)
-        for arrays in zip(np.ascontiguousarray(rows), gradients, values, strict=True):
+        for arrays in zip(np.ascontiguousarray(rows, float), gradients, values, strict=True):
             call(rows.shape[1], *(array.ctypes.data for array in (*arrays, table)))
         return Density(values[:, 0], _by_parameter(program, data, gradients))
 

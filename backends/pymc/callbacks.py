@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import math
 import types
+import uuid
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
@@ -18,6 +19,7 @@ from typing import Any
 import numba
 import numpy as np
 from filelock import FileLock
+from numba.core.bytecode import FunctionIdentity
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from crossbayes.backends.pymc.graphs import Graphs
@@ -59,6 +61,10 @@ _SIGNATURES = {
 }
 _START_RADIUS = 2.0
 """As in Stan and NumPyro."""
+
+# Numba names its symbols by a counter, so two models that were cached by different processes could share one body
+# (Numba's issue 10486). The newest PyTensor does this too.
+FunctionIdentity._unique_ids = iter(lambda: uuid.uuid4().int, None)
 
 
 class Callbacks:

@@ -29,8 +29,9 @@ class Graphs:
         """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
         namespace = execute(source(program) if stock else source(program).replace("pt.dot(", "_dot("))
-        if not stock:
-            namespace.update(_dot=operations.dot, log_rising=operations.log_rising)
+        namespace["_dot"] = operations.dot
+        if not (stock or program.choices):  # pymc-extras can sum only through elementwise operations
+            namespace["log_rising"] = operations.log_rising
         self._with_choices = self.model = namespace["build"](data)
         if program.choices:
             from pymc_extras import marginalize

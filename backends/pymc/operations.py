@@ -25,6 +25,7 @@ def dot(left: Any, right: Any) -> Any:
 
 
 def log_rising(a: Any, n: Any, xp: Any = pt) -> Any:
+    """Takes the place of the generated function, so it has its signature."""
     a, n = pt.broadcast_arrays(pt.cast(a, "float64"), pt.cast(n, "float64"))
     return _LogRising(_rising_and_slope)(a.ravel(), n.ravel())[0].reshape(a.shape, ndim=a.ndim)
 

@@ -1,0 +1,70 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import mpmath
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+
+import crossbayes as cb
+from crossbayes.backends import pymc as backend
+from crossbayes.backends.pymc import callbacks, operations
+from crossbayes.language import Model, Normal
+from tests.bags import bag_problem
+
+pytestmark = pytest.mark.xdist_group("pymc")
+SETTINGS = cb.Settings(backend="pymc", chains=1, jobs=1)
+
+
+def test_the_native_model_is_a_pymc_model():
+    model = cb.native(bag_problem(), SETTINGS)
+    assert isinstance(model, pm.Model)
+    wanted = cb.log_density(bag_problem(), {"alpha": [0.3]}, cb.Settings()).value[0]
+    assert model.compile_logp(mode="FAST_COMPILE")({"alpha_log__": 0.3}) == pytest.approx(wanted, rel=1e-12)
+
+
+def test_nothing_is_compiled_twice(monkeypatch):
+    first = cb.solve(bag_problem(), SETTINGS).draws("alpha")
+    monkeypatch.setattr(backend, "_compiled", {})  # as in a new process
+    monkeypatch.setattr(callbacks, "Graphs", lambda *_: pytest.fail("built the model again"))
+    np.testing.assert_array_equal(cb.solve(bag_problem(), SETTINGS).draws("alpha"), first)
+    assert cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS).diagnostics.flags == ""
+
+
+def normal_mean(prior_mean):
+    m = Model()
+    with m.plate("member"):
+        mean = m.sample("mean", Normal(loc=prior_mean, scale=3))
+        m.observe("y", Normal(loc=mean, scale=2))
+    return cb.Problem(m.build(), {"y": [1, 2, 3]})
+
+
+def gradients(*prior_means):
+    points = {"mean": np.arange(6.0).reshape(3, 2).T}  # not in C's order
+    return [cb.log_density(normal_mean(each), points, SETTINGS).gradient["mean"] for each in prior_means]
+
+
+def test_models_that_other_processes_compiled_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    with ProcessPoolExecutor(2, get_context("spawn"), max_tasks_per_child=1) as pool:
+        list(pool.map(gradients, [1.5, 7.5]))
+        found = pool.submit(gradients, 1.5, 7.5).result()
+    x = np.arange(6.0).reshape(3, 2).T
+    np.testing.assert_allclose(found, [(prior - x) / 9 + ([1, 2, 3] - x) / 4 for prior in (1.5, 7.5)], atol=1e-14)
+
+
+def test_log_rising_and_its_slopes_keep_their_digits():
+    a, n = (each.ravel() for each in np.meshgrid([1e-30, 1e-3, 1, 9.5, 1e4, 1e15], [0, 0.5, 1, 18, 1e7]))
+    inputs = pt.dvectors("a", "n")
+    value = operations.log_rising(*inputs)
+    found = pytensor.function(inputs, [value, *pt.grad(value.sum(), inputs)], mode="FAST_COMPILE")(a, n)
+    with mpmath.workdps(80):
+        ends = [(mpmath.mpf(x), mpmath.mpf(x) + m) for x, m in zip(a, n, strict=True)]
+        wanted = [
+            (mpmath.loggamma(b) - mpmath.loggamma(x), mpmath.psi(0, b) - mpmath.psi(0, x), mpmath.psi(0, b))
+            for x, b in ends
+        ]
+    np.testing.assert_allclose(found[0], np.array(wanted, float)[:, 0], rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(found[1:], np.array(wanted, float).T[1:], rtol=1e-11)
