@@ -116,6 +116,17 @@ def test_a_later_member_that_overflows_does_not_cut_off_an_earlier_fit(solved):
     assert_as_if_alone(sweep, table)
 
 
+def test_the_far_nodes_of_a_vague_run_do_not_spoil_a_later_mean():
+    m = Model()
+    rate = m.sample("rate", Gamma(shape=2, rate=0.01))
+    with m.plate("member"):
+        m.observe("y", Poisson(rate=rate * m.data("exposure")))
+    m.report("growth", exp(rate))
+    trials = [Run({}, {"exposure": [0.001, 100][:n], "y": [1, 300][:n]}) for n in (1, 2)]
+    table = Sweep(m.build(), trials, {}, {"growth": "growth"}).run(Settings())
+    assert table["growth"][1] == pytest.approx((1 - 1 / 100.011) ** -303, rel=1e-8)
+
+
 def test_a_run_with_two_modes_fails_alone():
     m = Model()
     x = m.sample("x", Normal(loc=1, scale=10))

@@ -39,7 +39,8 @@ class Series:
     def means(self, run: Problem) -> list[Array]:
         """Each quantity for the run's last member, fit by fit. The list is empty if the runs must be solved apart."""
         (size,) = run.sizes.values()
-        return [mean[:, self.sizes.index(size), min(size, mean.shape[-1]) - 1] for mean in self._all_means]
+        means = [mean[:, self.sizes.index(size), min(size, mean.shape[-1]) - 1] for mean in self._all_means]
+        return means if np.isfinite(means).all() else []  # a quantity may overflow at nodes that another run needs
 
     @cached_property
     def _all_means(self) -> list[Array]:
