@@ -14,12 +14,14 @@ from scipy.special import logsumexp
 import crossbayes as cb
 from crossbayes.compiler.collapse import collapse
 from crossbayes.compiler.eliminate import eliminate
+from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.graph import walk
 from crossbayes.compiler.pipeline import OPTIMISATIONS
 from crossbayes.compiler.polynomial import expand_factorials
 from crossbayes.compiler.program import lower
 from crossbayes.compiler.share import share_sums
 from crossbayes.compiler.support import prune
+from crossbayes.language.expr import Axis, Level, apply, input_leaf
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.special import log_rising
 from tests import oracle
@@ -137,3 +139,12 @@ def test_log_rising_keeps_its_digits(a, n):
     with mpmath.workdps(60):
         wanted = float(mpmath.loggamma(mpmath.mpf(a) + n) - mpmath.loggamma(a))
     assert log_rising(a, n) == pytest.approx(wanted, rel=2e-15, abs=1e-12)
+
+
+def test_the_log_rising_of_expressions_keeps_its_digits():
+    pairs = [*itertools.product([1e-30, 1, 255, 257, 1e4, 1e15], [0, 0.5, 18, 1e7]), (300, -299.875)]
+    with mpmath.workdps(60):
+        wanted = [float(mpmath.loggamma(mpmath.mpf(a) + n) - mpmath.loggamma(a)) for a, n in pairs]
+    leaves = [input_leaf(name, [Axis(Level.PLATE, 0, "pair")]) for name in "an"]
+    found = Evaluator(dict(zip(leaves, np.transpose(pairs), strict=True)))(apply("log_rising", *leaves))
+    np.testing.assert_allclose(found, wanted, rtol=2e-15, atol=1e-12)

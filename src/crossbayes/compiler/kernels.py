@@ -22,7 +22,8 @@ def _log_rising(a: Array, n: Array) -> Array:
     # Stirling's series runs three times as fast when its temporary arrays stay in cache.
     with np.nditer([a, n, None], ["external_loop", "buffered"], buffersize=_CHUNK, order="C") as chunks:
         for base, length, result in chunks:
-            end, small = base + length, base <= _SMALL_BASE
+            end = base + length
+            small = np.minimum(base, end) <= _SMALL_BASE
             series = _stirling_series(1 / end) - _stirling_series(1 / base)
             result[...] = (end - 0.5) * np.log1p(length / base) + length * (np.log(base) - 1) + series
             result[small] = scipy_special.gammaln(end[small]) - scipy_special.gammaln(base[small])
