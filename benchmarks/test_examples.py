@@ -20,8 +20,8 @@ BY_HAND = Path(__file__).with_name("examples")
 TIMING_NOISE = 1.05
 """Two programs that compile to the same thing still differ by this much."""
 KNOWN_MISSES = {
-    "stan-eight_schools": "likely because generated Stan keeps the constants that `~` drops, to compare densities",
-    "pymc-": "likely because generated PyMC reads its data at run time, so that new data need no new compile",
+    "stan-eight_schools": "generated Stan keeps the constants of its priors, so that densities can be compared",
+    "pymc-eight_schools": "generated PyMC reads its data at run time, so it takes the logs of the scales each time",
 }
 
 
@@ -132,6 +132,6 @@ def test_generated_code_is_no_slower_than_by_hand(benchmark, timers, name, tmp_p
     benchmark.extra_info.update(generated_microseconds=generated, by_hand_microseconds=by_hand)
     print(f"\n{name}: {generated:.2f} us a gradient generated, {by_hand:.2f} us by hand")
     for pattern, reason in KNOWN_MISSES.items():
-        if pattern in request.node.name and TIMING_NOISE * by_hand < generated < 1.5 * by_hand:
+        if pattern in request.node.name and TIMING_NOISE * by_hand < generated < 1.2 * by_hand:
             pytest.xfail(f"{generated / by_hand:.2f} times the cost by hand: {reason}")
     assert generated <= TIMING_NOISE * by_hand

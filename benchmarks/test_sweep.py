@@ -122,8 +122,7 @@ def timed(results, name):
 
 def test_target_for_exact(results):
     seconds = timed(results, "exact-marginalise")["seconds"]
-    assert seconds < 0.1
-    falls_short(seconds < 0.020, f"{1e3 * seconds:.0f} ms, against a target of 20")
+    assert seconds < 0.020
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -151,6 +150,7 @@ def random_design(bags, tokens):
 
 
 OTHER_DESIGNS = {
+    "6 bags of 8 to 24, up to 120 types": (6, (8, 24), 120),
     "10 bags of 20 to 50, up to 60 types": (10, (20, 50), 60),
     "5 bags of 200 to 400, up to 200 types": (5, (200, 400), 200),
 }

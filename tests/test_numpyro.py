@@ -1,3 +1,5 @@
+from itertools import product
+
 import jax
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from numpyro.infer.util import log_density
 
 import crossbayes as cb
 from crossbayes.backends.numpyro import NumPyro, executables
+from crossbayes.backends.numpyro.padding import pad
 from tests.bags import bag_problem
 
 pytestmark = pytest.mark.xdist_group("numpyro")
@@ -33,6 +36,15 @@ def test_nothing_is_compiled_twice(monkeypatch):
     np.testing.assert_array_equal(cb.solve(bag_problem(), SETTINGS).draws("alpha"), first)
     cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS)
     assert len(executables._loaded) == 1
+
+
+def test_a_growing_design_needs_few_shapes():
+    rng, shapes = np.random.default_rng(0), set()
+    bags = [rng.multinomial(n, rng.dirichlet(np.ones(8))) for n in rng.integers(5, 40, 30)]
+    for trial, rate in product(range(1, 31), [0.05, 0.15, 0.25]):
+        program, data = NumPyro().bound(bag_problem(bags[:trial], **{"lambda": rate}), SETTINGS)
+        shapes.add(tuple(array.shape for array in pad(program, data).values()))
+    assert len(shapes) < len(bags)
 
 
 def test_the_batching_for_accelerators_gives_the_same_posterior():
