@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,11 +55,11 @@ class Sheet:
         """Every cell as a number. `whole` demands counts; `blanks` lets empty and NA cells through, as NaN."""
         if not whole:
             repetitive = len(set(self.cells.flat[:1000])) < 100
-            parse: Callable[[str], float] = cache(float) if repetitive else float
+            parse: Callable[[Any], float] = cache(float) if repetitive else float
             with suppress(ValueError):
-                values = np.fromiter(map(parse, self.cells.flat), float, self.cells.size).reshape(self.cells.shape)
+                values = np.fromiter(map(parse, self.cells.flat), np.float64, self.cells.size)
                 if np.isfinite(values).all():
-                    return values
+                    return values.reshape(self.cells.shape)
         texts, codes = factorise(self.cells.ravel())
         try:
             values = parse_numbers(texts, separator=self.separator, whole=whole)
