@@ -12,10 +12,9 @@ from crossbayes.compiler.derivative import derivative
 from crossbayes.compiler.graph import substitute
 from crossbayes.compiler.transforms import constrain
 from crossbayes.errors import UnsupportedError
-from crossbayes.language.expr import ZERO, Axis, Level, variable_leaf
+from crossbayes.language.expr import ZERO, Axis, Level, by_draw, variable_leaf
 from crossbayes.language.functions import sum_over
 from crossbayes.problem import Problem
-from crossbayes.sampled import by_draw
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 

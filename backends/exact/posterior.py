@@ -13,12 +13,12 @@ from crossbayes.compiler.graph import combines_members, contract, substitute, wa
 from crossbayes.compiler.transforms import constrain, unconstrain
 from crossbayes.errors import FitError, InputError, UnsupportedError
 from crossbayes.language.continuous import Cauchy, HalfCauchy, StudentT
-from crossbayes.language.expr import Axes, Expr, Level, take, variable_leaf
+from crossbayes.language.expr import DRAW, Axes, Expr, Level, by_draw, take, variable_leaf
 from crossbayes.language.functions import where
 from crossbayes.language.spec import Site, Spec
 from crossbayes.posterior import Posterior, Quantity
 from crossbayes.problem import Problem
-from crossbayes.sampled import DRAW, Sampled, by_draw
+from crossbayes.sampled import Sampled
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 

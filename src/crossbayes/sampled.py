@@ -6,26 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from crossbayes import diagnostics
-from crossbayes.compiler.eliminate import eliminate
 from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.graph import combines_members, contract, pick, substitute
-from crossbayes.compiler.marginal import Marginal
+from crossbayes.compiler.graph import combines_members, contract, substitute
+from crossbayes.conditional import Conditional
 from crossbayes.diagnostics import Diagnostics
 from crossbayes.errors import FitError, InputError
-from crossbayes.language.expr import Axis, Expr, Level, apply, take, variable_leaf
+from crossbayes.language.expr import DRAW, Expr, by_draw, variable_leaf
 from crossbayes.pmf import Pmf
 from crossbayes.posterior import Posterior, Quantity
 from crossbayes.problem import Problem
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 
-DRAW = Axis(Level.POINT, 0, "draw")
-_PROPOSALS = 3
 _SHARE = variable_leaf("share of the draws", [DRAW])
-
-
-def by_draw(variable: Expr) -> Expr:
-    return variable_leaf(variable.attr, [DRAW, *variable.axes])
 
 
 class Sampled(Posterior):
@@ -135,44 +128,16 @@ class Sampled(Posterior):
                 result[number] = value
         return [result.reshape(self._shape + shape) for result, shape in zip(results, shapes, strict=True)]
 
-    def _between_nodes(self, marginal: Marginal, evaluator: Evaluator, picks: Array, rng: np.random.Generator) -> Array:
-        """A node stands for a run of whole numbers. Propose one of them evenly, and correct by Metropolis steps."""
-        nodes, weights = (evaluator(marginal.per_member(expr)) for expr in (marginal.values, marginal.weights))
-        picked, leaf = (np.arange(len(nodes)), picks), by_draw(marginal.variable)
-        offsets = weights.cumsum(axis=1)[picked] - weights[picked] * rng.random(picks.shape)
-        proposals = nodes[:, 0].round() + np.minimum(np.floor(offsets), weights.sum(axis=1).round() - 1)
-        plain = next(each for each in eliminate(self.problem.collapsed).marginals if each.name == marginal.name)
-        joint = self._lift(plain.at(plain.joint, leaf))
-        at_proposals, at_nodes = (
-            np.array([evaluator.given({leaf: x}).blockwise(joint) for x in each]) for each in (proposals, nodes[picked])
-        )
-        ratios = at_proposals - at_nodes
-        value, current = proposals[0], ratios[0]
-        for proposal, ratio in zip(proposals[1:], ratios[1:], strict=True):
-            accepted = ratio - current > -rng.exponential(size=ratio.shape)
-            value, current = np.where(accepted, proposal, value), np.where(accepted, ratio, current)
-        return np.asarray(value)
-
     @cached_property
     def _completed(self) -> "Sampled":
         """These draws, with each discrete variable drawn from its conditional, outermost first."""
         values = dict(self.values)
         for marginal in reversed(self.problem.marginalised.marginals):
             known = Sampled(self.problem, self.settings, values, self.diverging)
-            shape = self.problem.shape_of(marginal.variable)
-            uniform = variable_leaf("uniform draw", [DRAW, *marginal.plates])
-            index = pick(known._lift(marginal.per_member(marginal.probabilities)), marginal.axis, uniform)
-            chosen = apply("floor", take(marginal.per_member(marginal.values), marginal.axis, index) + 0.5)
-            drawn = []
-            for number, seed in enumerate(self.problem.seeds(self.settings.seed, f"draws of {marginal.name}")):
-                rng, evaluator = np.random.default_rng(seed), known._evaluator(number)
-                size = (self._shape[-2] * self._shape[-1], *shape)
-                if marginal.weights.op == "const":
-                    drawn.append(evaluator.given({uniform: rng.random(size)}).blockwise(chosen))
-                else:
-                    several = variable_leaf("uniform draws", [*uniform.axes, Axis(Level.INNER, 2, "proposal")])
-                    noise = {several: rng.random((*size, _PROPOSALS))}
-                    picks = evaluator.given(noise).blockwise(substitute(index, {uniform: several})).astype(int)
-                    drawn.append(known._between_nodes(marginal, evaluator, np.moveaxis(picks, -1, 0), rng))
-            values = values | {marginal.name: np.reshape(drawn, self._shape + shape)}
+            conditional, count = Conditional(self.problem, marginal, known._lift), self._shape[-2] * self._shape[-1]
+            drawn = [
+                conditional.draw(known._evaluator(number), count, np.random.default_rng(seed))
+                for number, seed in enumerate(self.problem.seeds(self.settings.seed, f"draws of {marginal.name}"))
+            ]
+            values = values | {marginal.name: np.reshape(drawn, self._shape + self.problem.shape_of(marginal.variable))}
         return Sampled(self.problem, self.settings, values, self.diverging)

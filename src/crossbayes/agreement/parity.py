@@ -13,9 +13,9 @@ from crossbayes.compiler.graph import terms
 from crossbayes.compiler.transforms import constrain
 from crossbayes.inference import log_density
 from crossbayes.language.distribution import Scalar, is_finite
-from crossbayes.language.expr import ZERO, spread
+from crossbayes.language.expr import ZERO, by_draw, spread
 from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled, by_draw
+from crossbayes.sampled import Sampled
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 

@@ -36,6 +36,7 @@ class Axis(NamedTuple):
 Axes: TypeAlias = tuple[Axis, ...]
 Operand: TypeAlias = "Expr | float"
 
+DRAW = Axis(Level.POINT, 0, "draw")
 REDUCTIONS = frozenset({"sum", "max", "logsumexp", "dot"})
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "lt": "<", "le": "<=", "eq": "=="}
 
@@ -166,6 +167,11 @@ def input_leaf(name: str, axes: Iterable[Axis] = ()) -> Expr:
 def variable_leaf(name: str, axes: Iterable[Axis] = ()) -> Expr:
     """A value that inference varies."""
     return node("variable", (), name, union(axes))
+
+
+def by_draw(variable: Expr) -> Expr:
+    """Stands for many values of a variable at once."""
+    return variable_leaf(variable.attr, [DRAW, *variable.axes])
 
 
 def position(plate: Axis) -> Expr:
