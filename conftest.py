@@ -21,6 +21,12 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """ArviZ 0.x writes a file on its first import of the day, and fails where two workers do so at once."""
+    import arviz  # noqa: F401
+
+
 def pytest_collection_modifyitems(config, items):
     def is_benchmark(item):
         return item.path.is_relative_to(ROOT / "benchmarks")

@@ -3,6 +3,7 @@
 Each function takes one point and then every input of the program, so it serves any data of the right kind.
 """
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from math import prod
@@ -80,7 +81,8 @@ class Graphs:
         data = {each: each.type() for each in shared}
         outputs = clone_replace(outputs, swaps | data)
         # Rounding would depend on which operations PyTensor had in its cache. The callbacks have their own.
-        with model, pytensor.config.change_flags(numba__cache=False):
+        with model, pytensor.config.change_flags(numba__cache=False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba uses SciPy's
             return pm.compile([point, *data.values()], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
     def _parameters(self, model: Any) -> list[Any]:
