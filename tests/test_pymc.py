@@ -33,6 +33,16 @@ def test_nothing_is_compiled_twice(monkeypatch):
     assert cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS).diagnostics.flags == ""
 
 
+def draws_of_alpha():
+    return cb.solve(bag_problem(rate=40), SETTINGS).draws("alpha")
+
+
+def test_the_run_that_compiles_gives_the_draws_of_the_next(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        np.testing.assert_array_equal(pool.submit(draws_of_alpha).result(), pool.submit(draws_of_alpha).result())
+
+
 def normal_mean(prior_mean):
     m = Model()
     with m.plate("member"):

@@ -20,6 +20,8 @@ import numba
 import numpy as np
 from filelock import FileLock
 from numba.core.bytecode import FunctionIdentity
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from crossbayes.backends.pymc.graphs import Graphs
@@ -62,7 +64,7 @@ _SIGNATURES = {
 _START_RADIUS = 2.0
 """As in Stan and NumPyro."""
 
-# Numba names its symbols by a counter, so two models that were cached by different processes could share one body
+# Numba names its symbols by a counter, so code that was cached by different processes could share one body
 # (Numba's issue 10486). The newest PyTensor does this too.
 FunctionIdentity._unique_ids = iter(lambda: uuid.uuid4().int, None)
 
@@ -131,7 +133,19 @@ class Callbacks:
                 with replacing(path) as scratch:
                     scratch.write_text(text, encoding="utf-8")
             warnings.filterwarnings("ignore", "Cannot cache compiled function", numba.NumbaWarning)
-            return numba.cfunc(_SIGNATURES[name], cache=True)(namespace[name])
+            callback = numba.cfunc(_SIGNATURES[name], cache=True)(namespace[name])
+        return callback if callback.cache_hits else _as_if_loaded(callback)
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def _as_if_loaded(callback: Any) -> Any:
+    """The same machine code, in a JIT engine of its own.
+
+    In the engine that compiled it, it calls earlier builds of its helpers. They round otherwise than the copies
+    that are cached with it, so a first run would not give the draws of a second.
+    """
+    library = JITCPUCodegen("crossbayes").unserialize_library(callback._library.serialize_using_object_code())
+    return types.SimpleNamespace(address=library.get_pointer_to_function(callback.native_name), library=library)
 
 
 def _on_demand(find: Callable[[str], Any]) -> types.ModuleType:
