@@ -15,11 +15,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from crossbayes import Settings, sweeps
 from crossbayes.backend import load_backend
 from crossbayes.cli import main
 from crossbayes.errors import FitError, InputError
+from crossbayes.execution import run_tasks
 from crossbayes.language import Beta, Binomial, Model
 from crossbayes.models.bags.sweep import Grid, sweep
 
@@ -225,3 +227,14 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(cluster, tm
     killer.join()
     assert workers[0].wait() == -signal.SIGKILL and list(tmp_path.glob("cache1/numpyro/*"))
     assert list(remote.rows()) == list(sweep(None, grid, settings).rows())
+
+
+def blas_threads(_=None):
+    return {each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
+
+
+def test_overlapping_runs_keep_blas_to_one_thread_until_the_last_ends():
+    first, second = (run_tasks(blas_threads, range(2), Settings(jobs=1)) for _ in range(2))
+    with threadpool_limits(2, "blas"):
+        assert [next(first), next(second), *first, *second] == [{1}] * 4
+        assert blas_threads() == {2}

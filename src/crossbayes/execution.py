@@ -1,6 +1,7 @@
 """Running independent tasks on this machine's cores, or on a Dask cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from crossbayes.errors import SetupError
@@ -17,10 +18,15 @@ def run_tasks(
 ) -> Generator[Result, None, None]:
     """Like `map`. Each task should use one core. With the address of a Dask scheduler, all must be picklable."""
     if scheduler:
-        yield from _on_cluster(function, tasks, scheduler)
+        yield from _on_cluster(partial(_on_one_core, function), tasks, scheduler)
         return
     with one_blas_thread():
         yield from in_threads(function, tasks, settings.jobs)
+
+
+def _on_one_core(function: Callable[[Task], Result], task: Task) -> Result:
+    with one_blas_thread():
+        return function(task)
 
 
 def _on_cluster(function: Callable[[Task], Result], tasks: Iterable[Task], address: str) -> Iterator[Result]:

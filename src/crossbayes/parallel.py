@@ -1,9 +1,10 @@
 """Running work on several cores. Threads will do, since every backend samples outside Python's lock."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -12,6 +13,9 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_limits: list[Any] = []
+_limiting = threading.Lock()
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], jobs: int) -> Iterator[Result]:
@@ -34,10 +38,19 @@ def in_order(futures: Iterator[Future[Result]], *, ahead: int) -> Iterator[Resul
         yield pending.popleft().result()
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Our matrices are small, and BLAS's own threads would only compete with the chains."""
-    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
-    return limit
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our matrices are small. BLAS's own threads would compete with the chains, and round by the number of cores.
+
+    The limit holds for the whole process, so it stays until the last thread that asked for it has finished.
+    """
+    with _limiting:
+        _limits.append(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            _limits.pop().restore_original_limits()  # only the first of them saw more than one thread
 
 
 @cache
