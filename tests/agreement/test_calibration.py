@@ -88,5 +88,6 @@ def test_too_few_simulations_are_refused():
 @pytest.mark.slow
 @pytest.mark.parametrize("target", select_targets(), ids=str)
 def test_every_sampler_is_calibrated(target):
-    judgement = calibrate(paper_workload().template, target.configure(Settings()), level=0.01 / 6).judgement
+    settings = target.configure(Settings())
+    judgement = calibrate(paper_workload().template, settings, simulations=1000, level=0.01 / 6).judgement
     assert judgement.verdict == "agree", judgement
