@@ -1,5 +1,6 @@
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from unittest import mock
 
 import mpmath
 import numpy as np
@@ -9,7 +10,6 @@ import pytensor.tensor as pt
 import pytest
 
 import crossbayes as cb
-from crossbayes.backends import pymc as backend
 from crossbayes.backends.pymc import callbacks, operations
 from crossbayes.language import Model, Normal
 from tests.bags import bag_problem
@@ -25,22 +25,20 @@ def test_the_native_model_is_a_pymc_model():
     assert model.compile_logp(mode="FAST_COMPILE")({"alpha_log__": 0.3}) == pytest.approx(wanted, rel=1e-12)
 
 
-def test_nothing_is_compiled_twice(monkeypatch):
-    first = cb.solve(bag_problem(), SETTINGS).draws("alpha")
-    monkeypatch.setattr(backend, "_compiled", {})  # as in a new process
-    monkeypatch.setattr(callbacks, "Graphs", lambda *_: pytest.fail("built the model again"))
-    np.testing.assert_array_equal(cb.solve(bag_problem(), SETTINGS).draws("alpha"), first)
-    assert cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS).diagnostics.flags == ""
-
-
-def draws_of_alpha():
+def first_run():
     return cb.solve(bag_problem(rate=40), SETTINGS).draws("alpha")
 
 
-def test_the_run_that_compiles_gives_the_draws_of_the_next(tmp_path, monkeypatch):
+def second_run():
+    with mock.patch.object(callbacks, "Graphs", side_effect=AssertionError("built the model again")):
+        assert cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS).diagnostics.flags == ""
+        return first_run()
+
+
+def test_a_second_process_compiles_nothing_and_gives_the_same_draws(tmp_path, monkeypatch):
     monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        np.testing.assert_array_equal(pool.submit(draws_of_alpha).result(), pool.submit(draws_of_alpha).result())
+        np.testing.assert_array_equal(pool.submit(first_run).result(), pool.submit(second_run).result())
 
 
 def normal_mean(prior_mean):
