@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import crossbayes as cb
+from crossbayes import math as cm
 from crossbayes.compiler.collapse import collapse
 from crossbayes.compiler.eliminate import eliminate
 from crossbayes.compiler.evaluate import Evaluator
@@ -21,6 +22,7 @@ from crossbayes.compiler.polynomial import expand_factorials
 from crossbayes.compiler.program import lower
 from crossbayes.compiler.share import share_sums
 from crossbayes.compiler.support import prune
+from crossbayes.language import Bernoulli, Model, Normal, Poisson
 from crossbayes.language.expr import Axis, Level, apply, input_leaf
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.special import log_rising
@@ -125,6 +127,20 @@ def test_bags_with_equal_data_share_one_sum():
         np.testing.assert_allclose(
             *(cb.solve(each, cb.Settings()).mean(name) for each in (problem, unshared)), rtol=1e-9
         )
+
+
+def test_shared_rows_leave_a_total_over_the_plate_whole():
+    m = Model()
+    slope = m.sample("slope", Normal(loc=0, scale=1))
+    with m.plate("case") as case:
+        x, on = m.data("x"), m.sample("on", Bernoulli(p=0.3))
+        m.observe("y", Poisson(rate=cm.exp(on * slope * (x - cm.total(x, case) / case.size))))
+    x, y = np.arange(20) % 3, np.arange(20) % 2
+    problem = cb.Problem(m.build(), {"x": x, "y": y})
+    assert problem.marginalised.marginals[0].rows
+    each = 0.3 * stats.poisson.pmf(y, np.exp(0.4 * (x - x.mean()))) + 0.7 * stats.poisson.pmf(y, 1)
+    found = cb.log_density(problem, {"slope": [0.4]}, cb.Settings()).value[0]
+    assert found == pytest.approx(stats.norm.logpdf(0.4) + np.log(each).sum(), rel=1e-12)
 
 
 def test_a_problem_survives_pickling():

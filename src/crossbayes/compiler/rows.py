@@ -54,7 +54,10 @@ class Rows:
         return found is not None and set(found.keys) == set(self.keys)
 
     def shrink(self, expr: Expr) -> Expr:
-        return substitute(expr, {key: take(key, self.plate, self.first) for key in self.keys})
+        """One value for each row. A part that does not vary along the plate, such as a total, keeps every member."""
+        parts = walk(expr, descend=lambda part: self.plate in part.axes)
+        whole = {part: part for part in parts if self.plate not in part.axes}
+        return substitute(expr, whole | {key: take(key, self.plate, self.first) for key in self.keys})
 
     def expand(self, expr: Expr) -> Expr:
         return take(expr, self.axis, self.index)
