@@ -20,8 +20,12 @@ from jax.experimental import serialize_executable
 from crossbayes.errors import SetupError
 from crossbayes.files import cache_folder, replacing
 
-_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_parallel_codegen_split_count": 1}
-"""With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop, in one piece."""
+_CPU_OPTIONS = {
+    # With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop, in one piece.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_prefer_vector_width": 512,  # where the processor has it
+}
 
 _WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 """Before jaxlib 0.12 it needs this too, which can be set only for a whole process: so another one compiles."""
