@@ -1,6 +1,6 @@
 """The cost of a gradient in the code generated for each example, beside the same model written well by hand.
 
-Each timer runs the framework's compiled gradient many times, and gives the CPU seconds for one.
+Each timer runs the framework's compiled gradient many times, and gives the seconds for one.
 """
 
 import json
@@ -53,9 +53,9 @@ def numpyro_timers(problem, point, tmp_path):
 
         @jax.enable_x64(True)
         def run():
-            start = time.process_time()
+            start = time.perf_counter()  # the process's clock lags behind the thread that XLA runs this on
             jax.block_until_ready(compiled(point, data))
-            return (time.process_time() - start) / 20_000
+            return (time.perf_counter() - start) / 20_000
 
         return run, -np.hstack([compiled(point, data)[1][name] for name in point])
 
