@@ -7,7 +7,7 @@ from typing import ClassVar
 from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.python_source import PythonWriter
 from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import ZERO, Axes
+from crossbayes.language.expr import ZERO, Axes, Expr
 from crossbayes.language.spec import Site
 
 _SCRIPT = '''\
@@ -40,6 +40,16 @@ if __name__ == "__main__":
 # The data are already checked. NumPyro's own check would run at every step, and gives an exponential no density at 0.
 _UNCHECKED = ", validate_args=False)"
 
+_WEIGH_ROWS = '''\
+def weigh_rows(weights, matrix):
+    """weights @ matrix. XLA fuses a sum of up to 32 rows, which then beats its matrix product."""
+    if weights.ndim == 1 and len(weights) <= 32:
+        return jnp.sum(weights[:, None] * matrix, 0)
+    return jnp.dot(weights, matrix)
+
+
+'''
+
 
 @lru_cache(maxsize=256)
 def source(program: Program) -> str:
@@ -48,7 +58,9 @@ def source(program: Program) -> str:
     if program.log_density is not ZERO:
         writer.lines.append(f'numpyro.factor("other terms", {writer.text(program.log_density)})')
     body = "\n".join(f"    {line}".rstrip() for line in writer.lines)
-    return _SCRIPT.format(name=program.name, helpers=writer.helpers(), body=body)
+    return _SCRIPT.format(
+        name=program.name, helpers=writer.helpers() + _WEIGH_ROWS * ("weigh_rows(" in body), body=body
+    )
 
 
 class _NumPyroWriter(PythonWriter):
@@ -87,6 +99,12 @@ class _NumPyroWriter(PythonWriter):
         "Poisson": "Poisson(rate={rate})",
         "NegativeBinomial": "NegativeBinomialLogits({dispersion}, logits=jnp.log({mean}) - jnp.log({dispersion}))",
     }
+
+    def dot(self, expr: Expr) -> str:
+        matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))
+        if vector.axes == (expr.attr,) == matrix.axes[:-1] and not matrix.variables:
+            return f"weigh_rows({self.text(vector)}, {self.text(matrix)})"
+        return super().dot(expr)
 
     def site(self, site: Site) -> None:
         prior = self.distribution(site) if site.distribution.standard else self._flat(site)

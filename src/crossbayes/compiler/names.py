@@ -12,7 +12,7 @@ _STAN = """
     then transformed true truncate tuple typedef unit_vector until upper var vector void
 """
 _USED_BY_GENERATED_CODE = (
-    "dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt range special term value"
+    "dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt range special term value weigh_rows"
 )
 _RESERVED = frozenset([*keyword.kwlist, *_STAN.split(), *_USED_BY_GENERATED_CODE.split()])
 
