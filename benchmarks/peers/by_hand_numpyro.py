@@ -50,7 +50,10 @@ class Expert:
     """`lax.map` over the fits of each shape, compiled beforehand, with a CPU device for each core."""
 
     def __init__(self, cores):
-        os.environ["XLA_FLAGS"] = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
+        os.environ["XLA_FLAGS"] = (
+            "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000 "
+            "--xla_cpu_prefer_vector_width=512"
+        )
         numpyro.set_host_device_count(cores)
         numpyro.enable_x64()
         self.cores = cores
