@@ -8,10 +8,11 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy.special import digamma
 
 import crossbayes as cb
 from crossbayes.backends.pymc import callbacks, operations
-from crossbayes.language import Model, Normal
+from crossbayes.language import Exponential, Gamma, Model, Normal
 from tests.bags import bag_problem
 
 pytestmark = pytest.mark.xdist_group("pymc")
@@ -39,6 +40,14 @@ def test_a_second_process_compiles_nothing_and_gives_the_same_draws(tmp_path, mo
     monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         np.testing.assert_array_equal(pool.submit(first_run).result(), pool.submit(second_run).result())
+
+
+def test_newly_compiled_code_can_call_scipy(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    m = Model()
+    m.observe("y", Gamma(shape=m.sample("shape", Exponential(rate=1)), rate=1))
+    found = cb.log_density(cb.Problem(m.build(), {"y": 3}), {"shape": [np.log(2)]}, SETTINGS).gradient["shape"]
+    assert found == pytest.approx(2 * (np.log(3) - digamma(2) - 1) + 1, rel=1e-9)
 
 
 def normal_mean(prior_mean):

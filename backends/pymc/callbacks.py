@@ -22,6 +22,7 @@ from filelock import FileLock
 from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.environment import lookup_environment
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from crossbayes.backends.pymc.graphs import Graphs
@@ -144,8 +145,15 @@ def _as_if_loaded(callback: Any) -> Any:
     In the engine that compiled it, it calls earlier builds of its helpers. They round otherwise than the copies
     that are cached with it, so a first run would not give the draws of a second.
     """
-    library = JITCPUCodegen("crossbayes").unserialize_library(callback._library.serialize_using_object_code())
-    return types.SimpleNamespace(address=library.get_pointer_to_function(callback.native_name), library=library)
+    engine = JITCPUCodegen("crossbayes")
+    library = engine.unserialize_library(callback._library.serialize_using_object_code())
+    found = (lookup_environment(each.name) for each in callback._library._final_module.global_variables)
+    environments = [each for each in found if each is not None]  # through which it finds SciPy's functions
+    for environment in environments:
+        engine.set_env(environment.env_name, environment)
+    return types.SimpleNamespace(
+        address=library.get_pointer_to_function(callback.native_name), kept_alive=(library, environments)
+    )
 
 
 def _on_demand(find: Callable[[str], Any]) -> types.ModuleType:
