@@ -2,7 +2,8 @@
 
 import argparse
 
-from crossbayes.cli.inputs import add_inputs, counts_from, input_paths, problem_from, refuse
+from crossbayes.cli.fit_model import fit_model
+from crossbayes.cli.inputs import add_inputs, counts_from, input_paths, refuse
 from crossbayes.cli.options import add_output, add_settings, output_path, protect_inputs, settings_from, write_table
 from crossbayes.errors import InputError
 from crossbayes.progress import note
@@ -33,7 +34,8 @@ def run(args: argparse.Namespace) -> int:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--out, --plot and --save must name different files")
     if args.model is not None:
-        _fit_model(args, settings)
+        refuse(args, ["at", "variant", "plot", "plot_bag", "save"], "goes with FILE, not with --model")
+        fit_model(args, settings)
     elif args.file is not None:
         _fit_counts(args, settings)
     else:
@@ -62,22 +64,3 @@ def _fit_counts(args: argparse.Namespace, settings: Settings) -> None:
         result.save(args.save)
     if args.plot:
         figures.plot(result, args.plot, args.plot_bag)
-
-
-def _fit_model(args: argparse.Namespace, settings: Settings) -> None:
-    from crossbayes.inference import solve
-
-    refuse(args, ["at", "variant", "plot", "plot_bag", "save"], "goes with FILE, not with --model")
-    problem = problem_from(args)
-    assert problem is not None
-    posterior = solve(problem, settings, progress=True)
-    write_table(posterior.summary(), args)
-    if (found := posterior.diagnostics) is None:
-        note(f"Fitted on {settings.backend}, with no chains to diagnose. Intervals are 95%.")
-        return
-    note(
-        f"Fitted on {settings.backend}: {found.draws:,} draws, least ESS {found.ess:.0f}, "
-        f"greatest R-hat {found.rhat:.3f}, {found.divergences} divergences. Intervals are 95%."
-    )
-    if flags := str(found.flags):
-        note(f"warning: the fit is flagged ({flags}); do not rely on it")
