@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_record import Counts
-from crossbayes.models.bags.layouts import is_total
+from crossbayes.models.bags.counts.layouts import is_total
+from crossbayes.models.bags.counts.record import Counts
 from crossbayes.reading import Source, read_columns
 from crossbayes.spectra import Spectra
 

@@ -194,7 +194,7 @@ def test_limits(saved, monkeypatch, limit):
 
 def test_heavy_imports_wait_until_needed(saved):
     script = (
-        "import sys, crossbayes.models.bags.layouts; assert 'numpy' not in sys.modules;"
+        "import sys, crossbayes.cli.fit; assert 'numpy' not in sys.modules;"
         "from crossbayes.models.bags.counts import read_counts; read_counts(sys.argv[1]);"
         "assert 'pandas' not in sys.modules"
     )

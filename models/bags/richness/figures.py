@@ -10,7 +10,7 @@ import numpy as np
 from crossbayes.errors import InputError
 from crossbayes.files import replacing
 from crossbayes.models.bags.counts import Counts
-from crossbayes.models.bags.counts_record import listed
+from crossbayes.models.bags.counts.record import listed
 from crossbayes.models.bags.richness.result import Richness, types_in_all
 from crossbayes.pmf import Pmf
 

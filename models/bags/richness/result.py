@@ -14,7 +14,7 @@ import numpy as np
 from crossbayes.errors import InputError
 from crossbayes.files import replacing
 from crossbayes.models.bags.counts import Counts
-from crossbayes.models.bags.counts_record import listed, plural
+from crossbayes.models.bags.counts.record import listed, plural
 from crossbayes.models.bags.richness.choice import Assigned
 from crossbayes.models.bags.richness.estimators import CHAO1_VARIANT, rarefied
 from crossbayes.models.bags.richness.sizes import Size

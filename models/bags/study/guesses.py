@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_record import listed, plural
+from crossbayes.models.bags.counts.record import listed, plural
 from crossbayes.models.bags.design import Design, paper_design, read_design
 from crossbayes.reading import Columns, Sheet, Source, read_columns, read_sheet
 from crossbayes.special import Array

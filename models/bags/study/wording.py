@@ -4,7 +4,7 @@ import textwrap
 from typing import TYPE_CHECKING, NamedTuple
 
 from crossbayes.errors import SetupError
-from crossbayes.models.bags.counts_record import plural
+from crossbayes.models.bags.counts.record import plural
 from crossbayes.models.bags.study.claims import CLOSE, PAPER_MEAN_R, PAPER_R, SLIGHT
 from crossbayes.models.bags.study.people import CREDIT
 from crossbayes.table import Table, printable

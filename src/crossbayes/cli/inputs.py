@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.layouts import LAYOUTS
 from crossbayes.progress import note
 
 if TYPE_CHECKING:
@@ -19,7 +18,9 @@ PRIOR_OPTIONS = ("k_prior", "alpha_prior", "alpha", "preset")
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="a table of counts: csv, tsv, xlsx or QIIME text")
     reading = parser.add_argument_group("reading FILE")
-    reading.add_argument("--layout", choices=LAYOUTS, help="needed only where the header does not settle it")
+    reading.add_argument(
+        "--layout", help="bags-in-rows, bags-in-columns, long, spectrum or tokens, where the header does not say"
+    )
     reading.add_argument("--sheet", help="a worksheet's name, or its number from 1")
     reading.add_argument("--group", metavar="COLUMN", help="the column that puts the bags into groups")
     priors = parser.add_argument_group("priors of the bag model")

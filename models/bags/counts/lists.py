@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_header import Headed
-from crossbayes.models.bags.counts_record import Counts, listed, plural
-from crossbayes.models.bags.layouts import is_total
+from crossbayes.models.bags.counts.header import Headed
+from crossbayes.models.bags.counts.layouts import is_total
+from crossbayes.models.bags.counts.record import Counts, listed, plural
 from crossbayes.reading import Columns, factorise
 from crossbayes.reading.columns import lookalikes
 from crossbayes.spectra import Spectra

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_record import listed
-from crossbayes.models.bags.layouts import LAYOUTS, Role, role_of, role_of_labels
+from crossbayes.models.bags.counts.layouts import LAYOUTS, Role, role_of, role_of_labels
+from crossbayes.models.bags.counts.record import listed
 from crossbayes.reading import Columns, Sheet, column_key, rows_below
 from crossbayes.reading.columns import HEADER_ROWS
 from crossbayes.reading.numbers import is_missing, looks_numeric

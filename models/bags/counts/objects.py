@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_record import Counts
-from crossbayes.models.bags.layouts import role_of
+from crossbayes.models.bags.counts.layouts import role_of
+from crossbayes.models.bags.counts.record import Counts
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, round_counts
 from crossbayes.reading.sources import as_text
 from crossbayes.spectra import Spectra

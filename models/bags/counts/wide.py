@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_header import Headed, ascends
-from crossbayes.models.bags.counts_lists import first_repeat, name_bags
-from crossbayes.models.bags.counts_record import Counts, listed
-from crossbayes.models.bags.layouts import is_total, role_of
+from crossbayes.models.bags.counts.header import Headed, ascends
+from crossbayes.models.bags.counts.layouts import is_total, role_of
+from crossbayes.models.bags.counts.lists import first_repeat, name_bags
+from crossbayes.models.bags.counts.record import Counts, listed
 from crossbayes.reading import factorise
 from crossbayes.spectra import Spectra
 

@@ -1,4 +1,4 @@
-"""The layouts of a table of counts, and the header words that tell them apart. `--help` imports this, so no NumPy."""
+"""The layouts of a table of counts, and the header words that tell them apart."""
 
 import re
 from typing import Literal

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts_header import detect_layout, split_header
-from crossbayes.models.bags.counts_lists import read_long, read_spectrum, read_tokens
-from crossbayes.models.bags.counts_objects import as_frame, read_object
-from crossbayes.models.bags.counts_record import Counts, listed, plural
-from crossbayes.models.bags.counts_wide import read_wide
-from crossbayes.models.bags.layouts import LAYOUTS
+from crossbayes.models.bags.counts.header import detect_layout, split_header
+from crossbayes.models.bags.counts.layouts import LAYOUTS
+from crossbayes.models.bags.counts.lists import read_long, read_spectrum, read_tokens
+from crossbayes.models.bags.counts.objects import as_frame, read_object
+from crossbayes.models.bags.counts.record import Counts, listed, plural
+from crossbayes.models.bags.counts.wide import read_wide
 from crossbayes.reading import Sheet, read_sheet
 from crossbayes.spectra import Spectra
 
