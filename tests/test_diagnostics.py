@@ -32,6 +32,8 @@ def from_arviz(function, draws, **options):
 def test_equal_to_arviz(name):
     draws = CASES[name]
     assert diagnostics.ess_bulk(draws) == pytest.approx(from_arviz(az.ess, draws, method="bulk"), rel=1e-9)
+    tail = from_arviz(az.ess, draws, method="tail", prob=(0.05, 0.95))
+    assert diagnostics.ess_tail(draws) == pytest.approx(tail, rel=1e-9)
     assert diagnostics.mcse_mean(draws) == pytest.approx(from_arviz(az.mcse, draws, method="mean"), rel=1e-9)
     if len(draws) > 1:
         assert diagnostics.rhat(draws) == pytest.approx(from_arviz(az.rhat, draws), rel=1e-9)
@@ -44,7 +46,7 @@ def test_one_chain_is_split():
 
 def test_a_batch_gives_what_its_members_give():
     batch = np.stack([CASES["independent"], CASES["sticky"], np.full((4, 1000), np.nan)])
-    for measure in (diagnostics.ess_bulk, diagnostics.rhat, diagnostics.mcse_mean):
+    for measure in (diagnostics.ess_bulk, diagnostics.ess_tail, diagnostics.rhat, diagnostics.mcse_mean):
         np.testing.assert_allclose(measure(batch), [measure(batch[0]), measure(batch[1]), np.nan])
 
 
@@ -52,3 +54,8 @@ def test_flags():
     ess, rhat = np.array([50, 49, 400, 400, 1000]), np.array([1.05, 1.0, 1.06, 1.0, np.nan])
     flags = Diagnostics(ess, rhat, np.array([10, 0, 11, 11, 0]), 1000).flags
     assert list(flags) == ["", "ess", "rhat divergences", "divergences", "rhat"]
+
+
+def test_several_chains_have_stricter_limits_and_their_tails_count():
+    ess, tail, rhat = np.array([[400, 399, 900, 900], [400, 900, 399, 900], [1.01, 1, 1, 1.011]])
+    assert list(Diagnostics(ess, rhat, np.zeros(4), 4000, 4, tail).flags) == ["", "ess", "ess", "rhat"]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crossbayes.errors import CrossbayesError
+    from crossbayes.errors import CrossbayesError, FitWarning
     from crossbayes.inference import emit, infer, log_density, native, solve
     from crossbayes.posterior import Posterior
     from crossbayes.problem import Problem
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CrossbayesError",
+    "FitWarning",
     "Posterior",
     "Problem",
     "Settings",

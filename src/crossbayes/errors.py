@@ -27,3 +27,7 @@ class FitError(CrossbayesError):
     """A fit gave no result."""
 
     exit_status = 1
+
+
+class FitWarning(UserWarning):
+    """A fit gave a result that should not be relied on. `Posterior.warnings` holds the same sentences."""

@@ -1,8 +1,7 @@
-"""A posterior as a summary table, a DataFrame, or an ArviZ DataTree."""
+"""A posterior as a summary table or a DataFrame."""
 
-from importlib.metadata import version
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from crossbayes.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
 
 def element_names(posterior: Posterior, name: str) -> list[str]:
@@ -29,7 +27,8 @@ def summary(posterior: Posterior) -> Table:
         columns = {"mean": posterior.mean(name), "sd": posterior.sd(name), "low": low, "median": median, "high": high}
         columns["mcse"] = posterior.mcse(name)
         if isinstance(posterior, Sampled):
-            columns |= {"ess": posterior.ess(name), "rhat": posterior.rhat(name)}
+            columns |= {"ess": posterior.ess(name), "rhat": posterior.rhat(name), "ess_tail": posterior.ess_tail(name)}
+            columns["divergences"] = np.full(np.shape(median), posterior.diverging.sum())
         flat = {key: np.ravel(column) for key, column in columns.items()}
         tables.append(Table({"quantity": element_names(posterior, name), **flat}))
     table = Table.concatenate(tables)
@@ -50,33 +49,3 @@ def to_dataframe(posterior: Posterior) -> "pd.DataFrame":
         for name, value in draws.items()
     ]
     return pd.concat(frames, axis=1).reset_index()
-
-
-def to_datatree(posterior: Posterior) -> "xr.DataTree":
-    import xarray as xr
-
-    problem, settings = posterior.problem, posterior.settings
-    leading = [*problem.grid, "chain", "draw"]
-    variables = {
-        name: ([*leading, *(axis.name for axis in posterior.expression(name).axes)], posterior.draws(name))
-        for name in posterior.names
-    }
-    dataset = xr.Dataset(variables).transpose("chain", "draw", ...)
-    coordinates: dict[str, Any] = {axis.name: list(problem.labels_of(axis)) for axis in problem.sizes} | problem.grid
-    dataset = dataset.assign_coords({dim: coordinates.get(dim, np.arange(size)) for dim, size in dataset.sizes.items()})
-    dataset.attrs = {
-        "inference_library": "crossbayes",
-        "inference_library_version": version("crossbayes"),
-        "backend": settings.backend,
-        "discrete": settings.discrete,
-        "seed": settings.seed,
-    }
-    groups = {"posterior": dataset}
-    if isinstance(posterior, Sampled):
-        recorded = {"diverging": posterior.diverging, "n_steps": posterior.steps}
-        statistics = xr.Dataset(
-            {name: (leading, values) for name, values in recorded.items() if values is not None},
-            {dim: dataset[dim] for dim in leading},
-        )
-        groups["sample_stats"] = statistics.transpose("chain", "draw", ...)
-    return xr.DataTree.from_dict(groups)

@@ -1,5 +1,6 @@
 """Fitting any spec on any backend."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,28 +8,42 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.backend import Density, Emitted, load_backend
-from crossbayes.errors import InputError
-from crossbayes.language.spec import Spec
+from crossbayes.errors import FitWarning, InputError
+from crossbayes.language import Model, Spec
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
 from crossbayes.settings import Settings
 
 
 def infer(
-    spec: Spec,
+    spec: Spec | Model,
     data: Mapping[str, Any],
     settings: Settings | None = None,
     *,
     grid: Mapping[str, ArrayLike] | None = None,
     progress: bool = False,
 ) -> Posterior:
-    """The posterior of a spec given its data. Without `settings`, the environment and `crossbayes.toml` decide."""
-    return solve(Problem(spec, data, grid), settings, progress=progress)
+    """The posterior of a spec given its data: `solve` of the `Problem` that they make."""
+    return _with_warnings(solve(Problem(spec, data, grid), settings, progress=progress, warn=False))
 
 
-def solve(problem: Problem, settings: Settings | None = None, *, progress: bool = False) -> Posterior:
+def solve(
+    problem: Problem, settings: Settings | None = None, *, progress: bool = False, warn: bool = True
+) -> Posterior:
+    """Fit a problem. Without `settings`, the environment and `crossbayes.toml` decide.
+
+    `progress` shows a bar on a terminal. Each of `Posterior.warnings` is issued as a `FitWarning`, unless `warn` is
+    false because the caller reports them in its own way.
+    """
     settings = (settings or Settings.load()).with_default_chains(4)
-    return load_backend(settings.backend).solve(problem, settings, progress=progress)
+    posterior = load_backend(settings.backend).solve(problem, settings, progress=progress)
+    return _with_warnings(posterior) if warn else posterior
+
+
+def _with_warnings(posterior: Posterior) -> Posterior:
+    for sentence in posterior.warnings:
+        warnings.warn(sentence, FitWarning, stacklevel=3)  # the line that called `infer` or `solve`
+    return posterior
 
 
 def log_density(problem: Problem, points: Mapping[str, ArrayLike], settings: Settings | None = None) -> Density:

@@ -18,19 +18,10 @@ _DECLARATIONS = ("sample", "observe", "report", "data", "plate")
 
 
 def load_problem(model: str, data: str | Path | None) -> Problem:
-    """The spec that `model` names, bound to a JSON object of its data.
-
-    Under a plate's own name the data may give its size, or a list of labels for its members, which the data
-    that index the plate must then use.
-    """
+    """The spec that `model` names, bound to a JSON object of its data."""
     spec, values = load_spec(model), {} if data is None else _read_json(Path(data))
     try:
-        labels = {axis.name: _labels(axis.name, values[axis.name]) for axis in spec.plates if axis.name in values}
-        labels = {name: given for name, given in labels.items() if given}
-        for item in spec.data:
-            if item.indexes and item.indexes.name in labels and item.name in values:
-                values[item.name] = _positions(item.name, values[item.name], labels[item.indexes.name])
-        return Problem(spec, values | {name: len(given) for name, given in labels.items()}, labels=labels)
+        return Problem(spec, values)
     except InputError as error:
         raise InputError(f"{data}: {error}" if data else f"{error}; give a JSON file with --data") from None
 
@@ -107,7 +98,7 @@ def _declared_at(tree: ast.AST, line: int) -> str:
 
 def _read_json(path: Path) -> dict[str, Any]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if repeated := _repeated([key for key, _ in pairs]):
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
             raise ValueError(f"{repeated[0]!r} is given twice")
         return dict(pairs)
 
@@ -118,27 +109,3 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f'{path} must hold a JSON object with a key for each input, such as {{"y": [1, 2]}}')
     return values
-
-
-def _labels(plate: str, given: Any) -> list[str]:
-    labels = list(map(str, given)) if isinstance(given, list) else []
-    if repeated := _repeated(labels):
-        raise InputError(f"{plate} lists the labels of a plate's members, but has {repeated[0]!r} twice")
-    return labels
-
-
-def _positions(name: str, given: Any, labels: list[str]) -> Any:
-    places = {label: place for place, label in enumerate(labels)}
-
-    def look_up(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(look_up, value))
-        if str(value) not in places:
-            raise InputError(f"{name} holds {value!r}, which is not among the labels {', '.join(labels[:10])}")
-        return places[str(value)]
-
-    return look_up(given)
-
-
-def _repeated(names: list[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]

@@ -1,7 +1,10 @@
 """The result of a fit, which answers the same questions whichever backend produced it."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +21,6 @@ from crossbayes.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
 Quantity: TypeAlias = str | Expr
 """The name of a variable or report, or an expression in them, such as `spec["x"] > 0`."""
@@ -55,6 +57,31 @@ class Posterior(ABC):
 
     @abstractmethod
     def _variance(self, expr: Expr) -> Array: ...
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """A sentence for each reason not to rely on the fit. `solve` issues them, and the command line prints them."""
+        sentences = []
+        if self.failures:
+            sentences.append(f"{self._which(list(self.failures))} gave no result: {next(iter(self.failures.values()))}")
+        if checks := self.diagnostics:
+            flags = checks.flags
+            if flagged := [index for index in np.ndindex(flags.shape) if flags[index] and index not in self.failures]:
+                first = flagged[0]
+                remedy = "reparameterise the model" if "divergences" in flags[first] else "take more draws"
+                sentences.append(
+                    f"{self._which(flagged)} is flagged ({flags[first]}): {checks.explain(first)}; "
+                    f"do not rely on it, but {remedy}"
+                )
+        return sentences
+
+    def _which(self, fits: list[tuple[int, ...]]) -> str:
+        """Names the first of some fits of the grid, and says how many there are."""
+        if not self.problem.shape:
+            return "the fit"
+        places = zip(self.problem.grid.items(), fits[0], strict=True)
+        inputs = ", ".join(f"{name}={values[place]:g}" for (name, values), place in places)
+        return f"the fit at {inputs} (like {len(fits):,} of the grid's {prod(self.problem.shape):,} in all)"
 
     def _given_state(self, expr: Expr) -> Expr:
         """Average out whatever the backend did not keep."""
@@ -128,11 +155,17 @@ class Posterior(ABC):
 
         return to_dataframe(self)
 
-    def to_datatree(self) -> "xr.DataTree":
-        """The draws, in ArviZ's layout."""
-        from crossbayes.export import to_datatree
+    def to_datatree(self) -> Any:
+        """The whole fit as an xarray `DataTree`, or as an `InferenceData` beside ArviZ 0.x, which takes no other."""
+        from crossbayes.datatree import for_arviz
 
-        return to_datatree(self)
+        return for_arviz(self)
+
+    def to_netcdf(self, path: str | Path) -> None:
+        """Write the whole fit to a file that `arviz.from_netcdf` reads."""
+        from crossbayes.datatree import save
+
+        save(self, Path(path))
 
     def _require_one_fit(self) -> None:
         if self.problem.shape:

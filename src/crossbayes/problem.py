@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from crossbayes.compiler.binding import bind, numbers, starts_with
 from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.graph import substitute
+from crossbayes.compiler.labels import Labels, resolve_labels
 from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass, collapsed, marginalised
 from crossbayes.errors import InputError
+from crossbayes.language import Model, Spec
 from crossbayes.language.distribution import Requirement
 from crossbayes.language.expr import Axis, Expr, Level, input_leaf
-from crossbayes.language.spec import Spec
 from crossbayes.special import Array
 
 
@@ -23,25 +24,31 @@ class Problem:
     """Binding checks the data against the spec, so a `Problem` is always one that can be fitted.
 
     `grid` gives a list of values for each of some scalar inputs, and stands for every combination of them.
-    `labels` names the members of plates in results. Work on the inputs that it has in common with the problem
-    `like` is not repeated.
+    Under a plate's name, `data` may give its size, or a list of labels, which whatever indexes the plate then uses.
+    `labels` names the members too, but leaves indices that are numbers as positions. Work on the inputs that it has
+    in common with the problem `like` is not repeated.
     """
 
     def __init__(
         self,
-        spec: Spec,
+        spec: Spec | Model,
         data: Mapping[str, Any],
         grid: Mapping[str, ArrayLike] | None = None,
         *,
-        labels: Mapping[str, Sequence[str]] | None = None,
+        labels: Labels | None = None,
         optimisations: tuple[Pass, ...] = OPTIMISATIONS,
         like: "Problem | None" = None,
     ) -> None:
-        self.spec, self.data, self.labels, self.optimisations = spec, data, labels or {}, optimisations
+        self.spec = spec = as_spec(spec)
+        self.data, self.labels = resolve_labels(spec, data, labels or {})
+        self.optimisations = optimisations
         self.grid = {name: _swept(spec, name, values) for name, values in (grid or {}).items()}
         self.grid_axes = tuple(Axis(Level.GRID, order, name) for order, name in enumerate(self.grid))
         self.shape = tuple(map(len, self.grid.values()))
-        self._inputs, self.sizes = bind(spec, {**data, **{name: values[0] for name, values in self.grid.items()}})
+        self._inputs, self.sizes = bind(spec, self.data | {name: values[0] for name, values in self.grid.items()})
+        for plate, size in self.sizes.items():
+            if (count := len(self.labels_of(plate))) != size:
+                raise InputError(f"{plate.name} has {size} members, but {count} labels")
         self._lifted = {input_leaf(axis.name): input_leaf(axis.name, [axis]) for axis in self.grid_axes}
         leaves = self._inputs | dict(zip(self._lifted.values(), self.grid.values(), strict=True))
         self.evaluator: Evaluator = like.evaluator.changed_to(leaves) if like else Evaluator(leaves)
@@ -114,6 +121,12 @@ class Problem:
 
     def labels_of(self, plate: Axis) -> Sequence[str] | range:
         return self.labels.get(plate.name, range(self.sizes[plate]))
+
+
+def as_spec(model: Spec | Model) -> Spec:
+    if not isinstance(model, Spec | Model):
+        raise InputError(f"expected a Model or a Spec, not {type(model).__name__}")
+    return model.build() if isinstance(model, Model) else model
 
 
 def _swept(spec: Spec, name: str, values: ArrayLike) -> Array:

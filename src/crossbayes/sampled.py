@@ -46,7 +46,9 @@ class Sampled(Posterior):
         if reason := self.failures.get(index if isinstance(index, tuple) else (index,)):
             raise FitError(reason)
         values = {name: draws[index] for name, draws in self.values.items()}
-        return Sampled(self.problem[index], self.settings, values, self.diverging[index])
+        one = Sampled(self.problem[index], self.settings, values, self.diverging[index])
+        one.steps = None if self.steps is None else self.steps[index]
+        return one
 
     def series(self, *quantities: Quantity) -> list[Array]:
         """What `mean` averages, draw by draw. Asking for several at once lets them share their work."""
@@ -65,6 +67,10 @@ class Sampled(Posterior):
     def ess(self, quantity: Quantity) -> Array:
         return diagnostics.ess_bulk(self._chains_last(*self.series(quantity)))
 
+    def ess_tail(self, quantity: Quantity) -> Array:
+        """The ESS of the 5% and 95% quantiles of the quantity's draws, whichever is less."""
+        return diagnostics.ess_tail(self._chains_last(self.draws(quantity)))
+
     def rhat(self, quantity: Quantity) -> Array:
         return diagnostics.rhat(self._chains_last(*self.series(quantity)))
 
@@ -75,7 +81,9 @@ class Sampled(Posterior):
             return np.concatenate(each, axis=-1)
 
         ess, rhat = every(self.ess).min(axis=-1), every(self.rhat).max(axis=-1)
-        return Diagnostics(ess, rhat, self.diverging.sum(axis=(-2, -1)), self._shape[-2] * self._shape[-1])
+        chains, length = self._shape[-2:]
+        tail = every(self.ess_tail).min(axis=-1) if chains > 1 else None
+        return Diagnostics(ess, rhat, self.diverging.sum(axis=(-2, -1)), chains * length, chains, tail)
 
     def draws(self, quantity: Quantity) -> Array:
         expr = self.expression(quantity)

@@ -21,6 +21,10 @@ from crossbayes.special import Array
 
 MAX_ENUMERATED = 2000
 MAX_STORED_VALUES = 500_000_000
+_STUCK = (
+    "a chain never moved, so there is no result: the log density or its gradient may not be finite there, "
+    "or the warm-up was too short"
+)
 
 
 class Start(NamedTuple):
@@ -103,8 +107,8 @@ class Sampler(ABC):
         with progress_bar(len(starts), "chains", show=progress) as advance:
             for index, chain in zip(np.ndindex(leading[:-1]), self.run_chains(program, starts, settings), strict=True):
                 advance(1)
-                if isinstance(chain, FitError):
-                    posterior.failures[index[:-1]] = str(chain)
+                if isinstance(chain, FitError) or _never_moved(chain, program):
+                    posterior.failures[index[:-1]] = str(chain) if isinstance(chain, FitError) else _STUCK
                     continue
                 posterior.diverging[index], steps[index] = chain.diverging, chain.steps
                 for name, draws in values.items():
@@ -115,3 +119,8 @@ class Sampler(ABC):
             for draws in values.values():
                 draws[index] = np.nan
         return posterior
+
+
+def _never_moved(chain: Chain, program: Program) -> bool:
+    drawn = (chain.values[site.name] for site in program.parameters)
+    return all(len(draws) > 1 and (draws == draws[0]).all() for draws in drawn)

@@ -8,11 +8,14 @@ import numpy as np
 
 from crossbayes.compiler.binding import bind, numbers
 from crossbayes.compiler.evaluate import Evaluator
+from crossbayes.compiler.labels import resolve_labels
 from crossbayes.errors import InputError
+from crossbayes.language import Model
 from crossbayes.language.distribution import Lookup, Scalar
 from crossbayes.language.expr import Axes, Axis, Operand, as_expr
 from crossbayes.language.partitions import Partition, Proportions, UnlabelledMultinomial
 from crossbayes.language.spec import Site, Spec
+from crossbayes.problem import as_spec
 from crossbayes.special import Array
 from crossbayes.spectra import Spectra
 
@@ -25,7 +28,7 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    spec: Spec,
+    spec: Spec | Model,
     data: Mapping[str, Any],
     seed: int | np.random.Generator = 0,
     *,
@@ -36,13 +39,13 @@ def simulate(
     Observations in `data` set the sizes alone, and may be left out. Unlabelled counts are needed, since each sample
     keeps its number of tokens.
     """
-    rng, fixed = np.random.default_rng(seed), fixed or {}
+    spec, rng, fixed = as_spec(spec), np.random.default_rng(seed), fixed or {}
     latent = [site.name for site in (*spec.parameters, *spec.discretes)]
     if unknown := [name for name in fixed if name not in latent]:
         raise InputError(f"cannot fix {unknown[0]!r}; the latent variables are {', '.join(latent)}")
     observed = {site.value for site in spec.sites if site.observed and isinstance(site.distribution, Scalar)}
     given = tuple(item for item in spec.data if item.name in data or item.value not in observed)
-    inputs, sizes = bind(replace(spec, data=given), data)
+    inputs, sizes = bind(replace(spec, data=given), resolve_labels(spec, data, {})[0])
     evaluator = Evaluator(inputs)
     for requirement in spec.requirements:
         if observed.isdisjoint(requirement.holds.leaves) and (message := evaluator.violation(requirement)):

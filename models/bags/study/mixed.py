@@ -59,7 +59,7 @@ def fit_mixed(guesses: Guesses, settings: Settings | None = None, *, progress: b
     data, conditions = _data(guesses)
     spec = mixed_spec()
     problem = Problem(spec, data, labels={"condition": conditions})
-    posterior = solve(problem, _on_a_sampler(settings or Settings.load()), progress=progress)
+    posterior = solve(problem, _on_a_sampler(settings or Settings.load()), progress=progress, warn=False)
     assert isinstance(posterior, Sampled)
     level, reference = spec["level"], conditions[0]
     terms = {f"{name} - {reference}": level[place] - level[0] for place, name in enumerate(conditions) if place}

@@ -185,9 +185,9 @@ def _weigh_variants(args: argparse.Namespace) -> "Table":
     from crossbayes.models.counterfactual.variants import PAPER_SCALE, variant_probabilities, variant_problem
 
     problem = variant_problem(read_ratings(args.which_variant, _networks(args)), args.scale or PAPER_SCALE)
-    posterior = solve(problem, settings_from(args), progress=True)
-    if posterior.diagnostics and (flags := str(posterior.diagnostics.flags)):
-        note(f"warning: the chains broke the limits on {flags}; take more draws, or use the exact backend")
+    posterior = solve(problem, settings_from(args), progress=True, warn=False)
+    for sentence in posterior.warnings:
+        note(f"warning: {sentence}")
     return variant_probabilities(posterior)
 
 

@@ -85,13 +85,34 @@ def _bind_one(item: Data, value: Any, values: dict[Expr, Array]) -> tuple[int, .
 
 def _size_from(axis: Axis, data: Mapping[str, Any], indices: Mapping[str, Array]) -> int:
     if axis.name in data:
-        size = numbers(axis.name, data[axis.name])
-        if size.ndim or size % 1:
+        stated = numbers(axis.name, data[axis.name])
+        if stated.ndim or stated % 1:
             raise InputError(f"{axis.name} is the size of a plate, so it must be one whole number")
-        return int(size)
+        return int(stated)
     if not indices:
         raise InputError(f"no data give the size of the plate {axis.name}; add a number called {axis.name}")
-    return int(max(index.max(initial=0) for index in indices.values())) + 1
+    used = np.unique(np.concatenate([index.ravel() for index in indices.values()]))
+    size = int(used.max(initial=0)) + 1
+    if 0 < len(used) < size and used[0] >= 0 and not (used % 1).any():
+        raise InputError(_explain_gaps(axis.name, " and ".join(indices), used))
+    return size
+
+
+def _explain_gaps(plate: str, indices: str, used: Array) -> str:
+    """Why whole numbers that are all that sizes a plate would leave some of its members with no data."""
+    size, shown = (
+        int(used[-1]) + 1,
+        ", ".join(f"{value:.0f}" for value in used[:3]) + (", ..." if len(used) > 3 else ""),
+    )
+    as_labels = f'list them as labels in the data, as "{plate}": [{shown}]'
+    if used[0] == 1 and len(used) == size - 1:
+        cause = f"it seems to count from 1, but indices count from 0; subtract 1, or {as_labels}"
+    else:
+        cause = f"if these are IDs, {as_labels}"
+    return (
+        f"{indices} would leave {size - len(used):,} of the {size:,} members of {plate} empty: {cause}. "
+        f'If empty members are meant, give the size, as "{plate}": {size}'
+    )
 
 
 def _check_plate(axis: Axis, size: int, indices: Mapping[str, Array]) -> None:
@@ -99,4 +120,7 @@ def _check_plate(axis: Axis, size: int, indices: Mapping[str, Array]) -> None:
         raise InputError(f"the plate {axis.name} must have from 1 to {MAX_PLATE:,} members, not {size:,}")
     for name, index in indices.items():
         if (bad := (index < 0) | (index >= size) | (index % 1 != 0)).any():
-            raise InputError(f"{name} indexes {axis.name} from 0 to {size - 1}, so it cannot be {index[bad][0]:g}")
+            raise InputError(
+                f"{name} indexes {axis.name} from 0 to {size - 1}, so it cannot be {index[bad][0]:.15g}; "
+                f'to count from 1 or use IDs, list them as labels in the data, as "{axis.name}": [...]'
+            )

@@ -1,0 +1,74 @@
+"""A whole fit in ArviZ's layout, where each plate is a dimension of the same name, with its labels."""
+
+from importlib import import_module
+from importlib.metadata import distributions, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from crossbayes.files import replacing
+from crossbayes.language.expr import Expr
+from crossbayes.posterior import Posterior
+from crossbayes.sampled import Sampled
+
+
+class Group(xr.Dataset):  # type: ignore[misc]
+    """A group of an `InferenceData` that reads like one of a `DataTree`, so that a program runs beside either ArviZ."""
+
+    __slots__ = ()
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset(self.data_vars, self.coords, self.attrs)
+
+
+def for_arviz(posterior: Posterior) -> Any:
+    installed = next(iter(distributions(name="arviz")), None)
+    if installed is None or not installed.version.startswith("0."):
+        return xr.DataTree.from_dict(_groups(posterior))
+    groups = {name: Group(each.data_vars, each.coords, each.attrs) for name, each in _groups(posterior).items()}
+    return import_module("arviz").InferenceData(**groups)
+
+
+def save(posterior: Posterior, path: Path) -> None:
+    with replacing(path) as scratch:
+        xr.DataTree.from_dict(_groups(posterior)).to_netcdf(scratch, engine="h5netcdf")
+
+
+def _groups(posterior: Posterior) -> dict[str, xr.Dataset]:
+    problem, settings = posterior.problem, posterior.settings
+    leading = [*problem.grid, "chain", "draw"]
+    labels: dict[str, Any] = {axis.name: list(problem.labels_of(axis)) for axis in problem.sizes} | problem.grid
+
+    def dataset(variables: dict[str, Any]) -> xr.Dataset:
+        found = xr.Dataset(variables).transpose("chain", "draw", ..., missing_dims="ignore")
+        return found.assign_coords({dim: labels.get(dim, np.arange(size)) for dim, size in found.sizes.items()})
+
+    def dimensions(expr: Expr) -> list[str]:
+        return [axis.name for axis in expr.axes]
+
+    groups: dict[str, dict[str, Any]] = {
+        "posterior": {
+            name: (leading + dimensions(posterior.expression(name)), posterior.draws(name)) for name in posterior.names
+        }
+    }
+    if isinstance(posterior, Sampled):
+        recorded = {"diverging": posterior.diverging, "n_steps": posterior.steps}
+        groups["sample_stats"] = {name: (leading, values) for name, values in recorded.items() if values is not None}
+    observed = {site.name for site in problem.spec.sites if site.observed}
+    for item in problem.spec.data:
+        if item.name not in problem.grid:
+            group = groups.setdefault("observed_data" if item.name in observed else "constant_data", {})
+            leaves = [item.value] if isinstance(item.value, Expr) else [item.value.counts, item.value.frequencies]
+            group |= {leaf.attr: (dimensions(leaf), problem.evaluator(leaf).copy()) for leaf in leaves}
+    datasets = {name: dataset(variables) for name, variables in groups.items()}
+    datasets["posterior"].attrs = {
+        "inference_library": "crossbayes",
+        "inference_library_version": version("crossbayes"),
+        "backend": settings.backend,
+        "discrete": settings.discrete,
+        "seed": settings.seed,
+        "warnings": "\n".join(posterior.warnings),
+    }
+    return datasets
