@@ -1,5 +1,7 @@
 import pytest
 
+from crossbayes.models.bags.counts import read_counts
+
 
 @pytest.fixture
 def saved(tmp_path):
@@ -11,3 +13,9 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def read(saved):
+    """Read a table of counts whose rows are written with ` / ` between them."""
+    return lambda text, **options: read_counts(saved(text.replace(" / ", "\n") + "\n"), **options)

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -16,12 +16,6 @@ BAGS = [[5, 1, 1], [3, 2]]
 
 def lists(counts):
     return [counts.spectra.counts_of(bag).tolist() for bag in range(len(counts))]
-
-
-@pytest.fixture
-def read(saved):
-    """Read a table whose rows are written with ` / ` between them."""
-    return lambda text, **options: read_counts(saved(text.replace(" / ", "\n") + "\n"), **options)
 
 
 TWO_BAGS = {
@@ -56,7 +50,6 @@ TWO_BAGS = {
         "site,species,count / A,oak,5 / A,NA,1 / A,true,1 / B,NA,3 / B,none,2",
         "Abundance,OTU ID,Sample / 5,1,1 / 1,2,1 / 3,2,2 / 1,3,1 / 2,3,2",
         "region,species,n / A,oak,5 / A,ash,1 / A,yew,1 / B,ash,3 / B,yew,2",
-        "Ort,Art,count / A,oak,5 / A,ash,1 / A,yew,1 / B,ash,3 / B,yew,2",
         "site,species,count,mass / A,oak,5,2.5 / A,ash,1,3 / A,yew,1,1 / B,ash,3,1 / B,yew,2,9",
         "site,species,count / A,oak,4 / A,ash,1 / A,yew,1 / B,ash,3 / B,yew,2 / A,oak,1",
         "site,species,count / A,oak,5 / A,ash,1 / A,yew,1 / A,Total,7 / B,ash,3 / B,yew,2 / B Total,,5 / Total,,12",
@@ -95,7 +88,6 @@ def test_the_header_settles_the_layout(read, layout, text):
         ("Parzelle,oak,ash / 1,5,1 / 2,3,2 / 3,0,4", "bags-in-rows", [[5, 1], [3, 2], [4]]),
         ("A,oak,5 / A,ash,1 / A,yew,1 / B,ash,3 / B,yew,2", "long", BAGS),
         ("1,1,5 / 1,2,1 / 1,3,1 / 2,2,3 / 2,3,2", "long", BAGS),
-        ("site,species,Anzahl / A,oak,5 / A,ash,1 / A,yew,1 / B,ash,3 / B,yew,2", "long", BAGS),
         ("species,core,treatment / oak,5,0 / ash,1,3 / yew,1,2", "bags-in-columns", BAGS),
         ("index,frequency / 1,2 / 5,1", "spectrum", BAGS[:1]),
         ("5 / 1 / 1", "long", BAGS[:1]),
@@ -126,7 +118,7 @@ def test_otherwise_the_layout_is_asked_for(read, text, layout, expected):
         ("count,n_types / 1,9 / 2,3 / 1,4", "the count 1 is also in row 2"),
         ("site,species,count / A,oak,5 / ,ash,1", "row 3, column 1: the bag is missing"),
         ("site,species,count / North,oak,5 / north,ash,1", "'north' is nearly 'North'"),
-        ("site,soil,colour of mud,oak / A,5,red,1 / B,4,grey,2", "holds text but has numbers on both sides"),
+        ("site,moss,colour of mud,oak / A,5,red,1 / B,4,grey,2", "'colour of mud' stands between"),
         ("site,oak / A,0", "every bag is empty"),
         ("count,n_types / 1e12,1e12", "more than the limit"),
     ],
@@ -143,8 +135,11 @@ def test_words_that_could_be_headings_are_tokens(read):
 def test_an_empty_bag_stays_with_a_note(read):
     counts = read("site,oak,ash,pH / A,5,1,7 / B,,,6")
     assert (counts.labels, lists(counts)) == (("A", "B"), [[5, 1], []])
-    assert counts.notes == ("ignored 'pH'", "1 bag is empty: 'B'")
-    assert counts.describe() == "Read 2 bags (layout bags-in-rows): 6 tokens, 0 to 2 types and 0 to 1 singletons a bag"
+    assert counts.notes == ("1 bag is empty: 'B'",)
+    assert counts.describe().splitlines() == [
+        "Read 2 bags (layout bags-in-rows): 6 tokens, 0 to 2 types and 0 to 1 singletons a bag",
+        "Bags: 'site'; types: the header; counts: 'oak', 'ash'; left out: 'pH'",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -232,8 +227,9 @@ def test_bad_objects(source, message):
         read_counts(source)
 
 
-@given(arrays(int, st.tuples(st.integers(1, 5), st.integers(1, 15)), elements=st.integers(0, 5)).filter(np.any))
+@given(arrays(int, st.tuples(st.integers(1, 5), st.integers(1, 15)), elements=st.integers(0, 5)))
 def test_every_layout_of_one_table_agrees(matrix):
+    assume(matrix.max() > 1)  # or else it is a table of presence and absence
     expected = [sorted(filter(None, row), reverse=True) for row in matrix.tolist()]
     wide = pd.DataFrame(matrix).rename_axis(index="plot", columns="species").rename(columns="t{}".format)
     long = wide.stack().rename("count").reset_index()

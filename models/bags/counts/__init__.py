@@ -1,14 +1,17 @@
 """Read counts of types in bags from a file or a Python object. docs/files.md gives the layouts and the rules."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.header import detect_layout, split_header
+from crossbayes.models.bags.counts.detection import detect_layout
+from crossbayes.models.bags.counts.header import split_header
 from crossbayes.models.bags.counts.layouts import LAYOUTS
 from crossbayes.models.bags.counts.lists import read_long, read_spectrum, read_tokens
 from crossbayes.models.bags.counts.objects import as_frame, read_object
+from crossbayes.models.bags.counts.options import AmbiguousError, Options
 from crossbayes.models.bags.counts.record import Counts, listed, plural
 from crossbayes.models.bags.counts.wide import read_wide
 from crossbayes.reading import Sheet, read_sheet
@@ -16,30 +19,54 @@ from crossbayes.spectra import Spectra
 
 __all__ = ["LAYOUTS", "Counts", "read_counts"]
 
+ColumnNames: TypeAlias = str | int | Iterable[str | int] | None
+
+MAX_READINGS = 8
+"""The most readings of an ambiguous table that are tried and shown."""
 _READERS = {"long": read_long, "spectrum": read_spectrum, "tokens": read_tokens}
 
 
 def read_counts(
-    source: Any, *, layout: str | None = None, group: str | None = None, sheet: str | int | None = None
+    source: Any,
+    *,
+    layout: str | None = None,
+    group: str | None = None,
+    sheet: str | int | None = None,
+    bag_column: ColumnNames = None,
+    type_column: ColumnNames = None,
+    count_column: ColumnNames = None,
+    ignore: ColumnNames = None,
 ) -> Counts:
     """Read a path, DataFrame, Series, array, list, dict, `Spectra` or `Counts`.
 
-    `layout` is one of `LAYOUTS`, for a table whose header does not settle it. `group` names a column that assigns
-    the bags to groups. `sheet` is a worksheet's name, or its number from 1.
+    A table that can be read in several ways is refused, with each reading and the arguments that pick it.
+
+    Args:
+        source: The counts.
+        layout: One of `LAYOUTS`, for a table whose header does not settle it.
+        group: The column that assigns the bags to groups.
+        sheet: A worksheet's name, or its number from 1.
+        bag_column: The columns that together name a bag. Here and below, give one or a list, each as a name, a
+            number from 1, a range `"first..last"` or a pattern such as `"*_num"`.
+        type_column: The columns that together name a type; in a spectrum, the column of numbers of types.
+        count_column: The column of counts, or all such columns of a wide table.
+        ignore: Columns to leave out, or the labels of rows.
 
     >>> read_counts({"north": [10, 1, 1], "south": [4, 4]}).describe()
     'Read 2 bags (layout bags-in-rows): 20 tokens, 2 to 3 types and 0 to 2 singletons a bag'
     """
     if layout is not None and layout not in LAYOUTS:
         raise InputError(f"there is no layout {layout!r}; choose from {', '.join(LAYOUTS)}")
-    if isinstance(source, Counts) and (group is None or source.groups is not None):
+    options = Options(layout, _texts(bag_column), _texts(type_column), _texts(count_column), _texts(ignore), group)
+    wanted = [*options.named, *options.ignore]
+    if isinstance(source, Counts) and not wanted and (group is None or source.groups is not None):
         return source
     if isinstance(source, str | os.PathLike):
-        counts = _read_table(read_sheet(source, sheet=sheet), layout, group, has_header=False)
-    elif (frame := as_frame(source)) is not None:
-        counts = _read_table(read_sheet(frame), layout, group, has_header=True)
-    elif group is not None:
-        raise InputError(f"there is no column {group!r} to group by: only a file or a DataFrame has columns")
+        counts = _read_or_offer(read_sheet(source, sheet=sheet), options, has_header=False)
+    elif (frame := as_frame(source, is_table=bool(wanted))) is not None:
+        counts = _read_or_offer(read_sheet(frame), options, has_header=True)
+    elif wanted or group is not None:
+        raise InputError(f"there is no column {[*wanted, group][0]!r}: only a file or a DataFrame has columns")
     elif isinstance(source, Spectra):
         counts = Counts(tuple(str(number) for number in range(1, len(source) + 1)), source, layout="spectrum")
     else:
@@ -47,12 +74,42 @@ def read_counts(
     return _noting_empty_bags(counts)
 
 
-def _read_table(sheet: Sheet, layout: str | None, group: str | None, *, has_header: bool) -> Counts:
-    table = split_header(sheet, layout=layout, group=group, has_header=has_header)
-    layout = layout or detect_layout(table)
+def _texts(columns: ColumnNames) -> tuple[str, ...]:
+    return () if columns is None else tuple(map(str, [columns] if isinstance(columns, str | int) else columns))
+
+
+def _read_table(sheet: Sheet, options: Options, *, has_header: bool) -> Counts:
+    table = split_header(sheet, options, has_header=has_header)
+    layout = options.layout or detect_layout(table)
     counts = _READERS[layout](table) if layout in _READERS else read_wide(table, layout)
-    headerless = [] if table.has_header else [f"found no header, so row {sheet.rows[0]} is data"]
-    return replace(counts, notes=(*table.body.notes, *headerless, *counts.notes))
+    return replace(counts, notes=(*table.body.notes, *counts.notes))
+
+
+def _read_or_offer(sheet: Sheet, options: Options, *, has_header: bool) -> Counts:
+    """Read a table. If it is ambiguous, try each reading, so that the error shows what each would give."""
+    try:
+        return _read_table(sheet, options, has_header=has_header)
+    except AmbiguousError as error:
+        reason, waiting = str(error), error.readings
+    lines: list[str] = []
+    failures: list[InputError] = []
+    for _ in range(2 * MAX_READINGS):
+        if not waiting or len(lines) == MAX_READINGS:
+            break
+        reading = waiting.pop(0)
+        try:
+            counts = _read_table(sheet, options.adding(reading), has_header=has_header)
+        except AmbiguousError as error:
+            waiting += [reading.adding(further) for further in error.readings]
+        except InputError as error:
+            failures.append(error)
+        else:
+            gives = counts.describe().removeprefix("Read ").replace("\n", "\n      ")
+            bags = f"; the bags are {listed(counts.labels, 3)}" if len(counts) > 1 else ""
+            lines.append(f"  {reading.as_flags()}\n      {gives.replace(chr(10), bags + chr(10), 1)}")
+    if not lines:
+        raise failures[0] if failures else InputError(f"{reason}; say which columns are which with --count-column")
+    raise InputError("\n".join([f"{reason}. Add the options of the reading that you mean:", *lines]))
 
 
 def _noting_empty_bags(counts: Counts) -> Counts:

@@ -1,59 +1,111 @@
-"""The layouts of a table of counts, and the header words that tell them apart."""
+"""The layouts of a table of counts, and what the words in its header say."""
 
 import re
+from collections import Counter
 from typing import Literal
 
+from crossbayes.reading import column_key
+
 LAYOUTS = ("bags-in-rows", "bags-in-columns", "long", "spectrum", "tokens")
+COMMONEST_WORDS = frozenset({"the", "and", "of", "to", "a", "in", "it"})
 
-Role = Literal["bag", "condition", "type", "count", "types", "total", "id", "detail", "trait"]
-"""A detail describes a bag, and a trait a type; neither holds counts."""
+Role = Literal["bag", "type", "count", "types", "total", "share", "units", "id", "detail", "trait", "lineage"]
+"""A detail describes a bag, and a trait or a lineage a type. A share is worked out from the counts. `types` is a
+number of types, and `units` a number of sampling units."""
 
-_WORDS: dict[Role, str] = {
+_WHOLE_NAMES: dict[Role, str] = {
     "bag": "bag site plot subplot core sample chapter document doc text quadrat transect station trap assemblage "
-    "community location locality library trial",
-    "condition": "condition treatment",
-    "type": "type species sp spp scientificname speciesname binomial otu zotu asv taxon taxa word wordform lemma token "
-    "term feature clone clonotype haplotype allele morphospecies colour color",
-    "count": "count counts abundance abundances abund individuals nindividuals numberofindividuals reads readcount "
-    "ntokens occurrences frequency freq times timesseen quantity qty number num value n m",
-    "types": "ntypes numtypes numberoftypes nspecies numspecies numberofspecies noofspecies notus ntaxa nwords "
-    "frequencyoffrequency frequencyoffrequencies freqoffreq vm fk fj richness",
-    "total": "total totals sum grandtotal subtotal rowtotal columntotal rowsum rowsums colsums totalcount totalreads "
-    "totalabundance totalindividuals all gesamt summe somme totaal totale suma",
-    "id": "id no nr index row rank x unnamed0 code name label",
-    "detail": "year month day week date time season visit replicate rep block group habitat region lat latitude lon "
-    "long longitude easting northing utmew utmns y elevation elev altitude depth area effort ph temperature temp "
-    "salinity shannon numotus",
-    "trait": "length taxid confidence mean average percent proportion note notes comment comments "
-    "remarks taxonomy lineage consensuslineage kingdom phylum class order family genus",
+    "community location locality library repertoire trial condition treatment",
+    "type": "type species sp spp scientificname speciesname binomial otu zotu asv taxon taxa clade word wordform lemma "
+    "token term ngram bigram feature gene sequence representativesequence clone clonotype cdr3 cdr3nt cdr3aa "
+    "form nucleotide junction junctionaa rearrangement haplotype allele morphospecies colour color",
+    "count": "abund nindividuals ntokens occurrences times timesseen quantity qty number num value n m clones cells",
+    "types": "ntypes numtypes numberoftypes nspecies numspecies numberofspecies noofspecies totalspecies notus numotus "
+    "ntaxa totaltaxa nwords frequencyoffrequency frequencyoffrequencies freqoffreq vm fk fj sobs",
+    "share": "max min sd se singletons doubletons",
+    "total": "tot sum grandtotal subtotal rowsum rowsums colsums all gesamt summe somme totaal totale suma",
+    "id": "no nr index row rank x unnamed0 code name label",
+    "detail": "month day week time season visit replicate rep block group habitat region lat lon long y utmew utmns "
+    "temp age batch observer canopy litter soil wind",
+    "trait": "class order family guild start end size pos tag v d j vcall dcall jcall vgene dgene jgene",
+    "lineage": "kingdom phylum genus",
 }
-_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_WORDS_IN_NAMES: dict[Role, str] = {  # the first role that fits wins
+    "share": "frac fraction percent percentage pct perc prop proportion relative rel mean average avg median "
+    "cumulative normalised normalized tpm cpm rpkm fpkm density shannon simpson chao evenness diversity "
+    "prevalence cover",
+    "types": "richness",
+    "total": "total totals",
+    "count": "count counts reads abundance abundances individuals freq frequency templates umis",
+    "lineage": "taxonomy lineage taxid",
+    "detail": "year date days nights hours minutes duration effort latitude longitude easting northing elevation elev "
+    "altitude masl depth area distance slope aspect ph temperature salinity moisture humidity rainfall "
+    "precipitation note notes comment comments remarks",
+    "trait": "length mass biomass weight height confidence score",
+    "id": "id",
+}
+_ROLES = {name: role for role, names in _WHOLE_NAMES.items() for name in names.split()}
+_WORD_ROLES = {role: set(words.split()) for role, words in _WORDS_IN_NAMES.items()}
+_UNITS = re.compile(
+    r"(n|no|num|number|total)?(of)?((sampling|sample)?units|samplingunit|quadrats|plots|sites|samples|traps|surveys)"
+    r"|nt|incidences?(freq|frequency)?|presen(t|ce)(absence)?|occupancy|detected"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NAMING = re.compile(r"(s|id|ids|name|names|no|nr|number|num|code|label)$")
-_UNIT = re.compile(r"\s*[(\[].*[)\]]$|[\s_.](m|cm|mm|km|m2|ha|c)$", re.IGNORECASE)
-_TOTAL = re.compile(rf"^({'|'.join(_WORDS['total'].split())})\W*$|\btotals?\b", re.IGNORECASE)
+_MEASURE = re.compile(r"\s*[(\[].*[)\]]$|[\s_.](m|cm|mm|km|m2|ha|c)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"([a-z]+)(?:[\s_.-]*\d+|[\s_.-]+[a-z])", re.IGNORECASE)
+_TOTAL = re.compile("|".join(["total", *_WHOLE_NAMES["total"].split()]), re.IGNORECASE)
+_SEQUENCE_OR_LINEAGE = re.compile(r"[ACGTN]{20,}|[dk]__.*")
+_OF_TEXTS = re.compile(r"(chapter|doc|document|text|word|wordform|lemma|token|term)(s|id|name)?")
 
 
-def role_of(header: str) -> Role | None:
-    """What a column holds, going by its name alone: `Plot ID` names bags, and `Depth (m)` is a detail."""
-    key, bare = (re.sub(r"[\W_]+", "", name.casefold()) for name in (header, _UNIT.sub("", header)))
+def role_of(name: str) -> Role | None:
+    """What a column holds, going by its name alone: `Plot ID` names bags, and `trap_days` is a detail."""
+    key = column_key(name)
+    if "%" in name:
+        return "share"
     if not key:
         return "id"
-    if _ROLES.get(bare) in ("detail", "trait", "total"):
-        return _ROLES[bare]
-    stem = _ROLES.get(_NAMING.sub("", key))
-    return _ROLES.get(key) or (stem if stem in ("bag", "condition", "type") else None)
+    if key in _ROLES:
+        return _ROLES[key]
+    if _UNITS.fullmatch(key):
+        return "units"
+    if (role := _ROLES.get(_NAMING.sub("", key))) in ("bag", "type"):
+        return role
+    if (role := _ROLES.get(column_key(_MEASURE.sub("", name)))) in ("detail", "trait", "total"):
+        return role
+    words = {key, *map(str.casefold, _WORD.findall(name)), *re.split(r"[\W\d_]+", name.casefold())}
+    return next((role for role, known in _WORD_ROLES.items() if words & known), None)
 
 
 def role_of_labels(labels: list[str]) -> Role | None:
-    """Labels such as `site1, site2` name bags, and `OTU_1, OTU_2` name types."""
+    """Labels such as `site1, site2` name bags. `OTU_1, OTU_2` name types, and so do DNA and `k__Bacteria`."""
     matches = [_NUMBERED.fullmatch(label) for label in labels]
     roles = [_ROLES.get(match[1].casefold()) for match in matches if match]
     if 2 * roles.count("bag") > len(labels):
         return "bag"
-    return "type" if 2 * roles.count("type") > len(labels) else None
+    types = roles.count("type") + sum(bool(_SEQUENCE_OR_LINEAGE.fullmatch(label)) for label in labels)
+    return "type" if 2 * types > len(labels) else None
+
+
+def is_one_word(name: str) -> bool:
+    """Such as `Mean`, `%` or `Depth (m)`."""
+    return len(_MEASURE.sub("", name).split()) < 2
+
+
+def in_series(names: list[str]) -> list[bool]:
+    """Which names differ from another only in their digits, as `OTU_1` and `OTU_2` do."""
+    stems = [re.sub(r"\d+", "0", name) for name in names]
+    sizes = Counter(stems)
+    return [sizes[stem] > 1 and "0" in stem for stem in stems]
+
+
+def are_words(labels: list[str], headings: list[str]) -> bool:
+    """Whether labels are the words of a text, among which `year` and `total` are words like any other."""
+    of_texts = any(_OF_TEXTS.fullmatch(column_key(heading)) for heading in headings)
+    return of_texts or len(COMMONEST_WORDS.intersection(labels)) > 2
 
 
 def is_total(label: str) -> bool:
     """Whether a label reads like `Total`, `Sum:`, `total_reads` or `North Total`."""
-    return _TOTAL.search(label.replace("_", " ")) is not None or role_of(label) == "total"
+    return _TOTAL.search(label) is not None and role_of(label) == "total"  # the search only saves time

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
+from crossbayes.models.bags.counts.incidence import MIN_ONES, incidence_error
 from crossbayes.models.bags.counts.layouts import role_of
 from crossbayes.models.bags.counts.record import Counts
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, round_counts
@@ -15,8 +16,11 @@ from crossbayes.reading.sources import as_text
 from crossbayes.spectra import Spectra
 
 
-def as_frame(source: Any) -> Any | None:
-    """A DataFrame, if the source is a table in another form: named columns, records, or a Series by bag and type."""
+def as_frame(source: Any, *, is_table: bool = False) -> Any | None:
+    """A DataFrame, if the source is a table in another form: named columns, records, or a Series by bag and type.
+
+    `is_table` says that the caller has named columns, so that a dict or records need no known names.
+    """
     if hasattr(source, "iloc"):
         if source.ndim == 2:
             return source
@@ -26,9 +30,9 @@ def as_frame(source: Any) -> Any | None:
         is_table = role_of(str(source.name)) == ("type" if numbered else "types")
         return source.to_frame() if is_table else None
     if isinstance(source, Mapping):
-        is_table = _names_columns(source) and all(_is_sequence(column) for column in source.values())
+        is_table = (is_table or _names_columns(source)) and all(_is_sequence(column) for column in source.values())
     elif isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
-        is_table = _names_columns(source[0]) and any(isinstance(value, str) for value in source[0].values())
+        is_table |= _names_columns(source[0]) and any(isinstance(value, str) for value in source[0].values())
     else:
         is_table = getattr(getattr(source, "dtype", None), "names", None) is not None
     names = None
@@ -67,6 +71,9 @@ def read_object(source: Any, layout: str | None) -> Counts:
         bags = {str(number): bag for number, bag in enumerate(members, 1)}
     if len(bags) > 1 and layout == "long":
         raise InputError("a long table must be a DataFrame, or rows of (bag, type, count)")
+
+    if len(bags) > 1 and layout not in ("spectrum", "tokens") and _is_presence_matrix(source):
+        raise incidence_error("the array", "every value is 0 or 1", "If these are counts, pass a list for each bag")
 
     entries = [_entries(label, bag, layout) for label, bag in bags.items()]
     counts, frequencies, layouts = zip(*entries, strict=True)
@@ -109,6 +116,12 @@ def _whole(label: str, values: Any) -> NDArray[np.float64]:
         raise InputError(f"bag {label}, count {error.index + 1}: {numbers[error.index]:g} {error.reason}") from None
 
 
+def _is_presence_matrix(source: Any) -> bool:
+    if not isinstance(source, np.ndarray) or source.ndim != 2 or source.dtype.kind not in "biuf":
+        return False
+    return bool(source.min() == 0 and source.max() == 1 and source.sum() >= MIN_ONES and np.isin(source, (0, 1)).all())
+
+
 def _is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
@@ -128,4 +141,5 @@ def _is_record(row: Any) -> bool:
 
 
 def _names_columns(mapping: Mapping[Any, Any]) -> bool:
-    return any(isinstance(key, str) and len(key) > 1 and role_of(key) in ("bag", "type", "count") for key in mapping)
+    names = [key for key in mapping if isinstance(key, str) and len(key) > 1 and key not in ("condition", "treatment")]
+    return any(role_of(name) in ("bag", "type", "count") for name in names)

@@ -22,6 +22,8 @@ class Counts:
     layout: str = "bags-in-rows"
     notes: tuple[str, ...] = ()
     """What was skipped, added up or assumed in reading."""
+    columns: str = ""
+    """Which columns of a table gave the bags, the types and the counts, and which were left out."""
 
     def __post_init__(self) -> None:
         if len(self.labels) != len(self.spectra) or (self.groups is not None and len(self.groups) != len(self.labels)):
@@ -33,7 +35,7 @@ class Counts:
         return len(self.labels)
 
     def describe(self) -> str:
-        """One line that says what was read, so that a misreading shows at once."""
+        """What was read and, on a second line, from which columns, so that a misreading shows at once."""
         bags = plural(len(self), "bag")
         if self.groups is not None:
             bags += f" in {plural(len(set(self.groups)), 'group')}"
@@ -41,18 +43,19 @@ class Counts:
         tokens = plural(int(self.spectra.tokens.sum()), "token")
         types = _span(self.spectra.types.tolist(), "type")
         singletons = _span(self.spectra.seen(1).tolist(), "singleton")
-        return f"Read {bags} (layout {self.layout}): {tokens}, {types} and {singletons}{each}"
+        sizes = f"Read {bags} (layout {self.layout}): {tokens}, {types} and {singletons}{each}"
+        return f"{sizes}\n{self.columns}" if self.columns else sizes
 
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = 6) -> str:
     """The first few names, for a note or an error."""
     names = list(names)
-    more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
-    return ", ".join(repr(name[:40]) for name in names[:6]) + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more
 
 
 def _span(numbers: Sequence[int], noun: str) -> str:

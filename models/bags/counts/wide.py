@@ -1,96 +1,92 @@
 """Wide tables: a block of counts, with labels and details beside it and perhaps totals round it."""
 
+from itertools import compress, takewhile
+
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.header import Headed, ascends
-from crossbayes.models.bags.counts.layouts import is_total, role_of
+from crossbayes.models.bags.counts.header import MAX_MEASUREMENTS, Headed
+from crossbayes.models.bags.counts.incidence import (
+    refuse_marks,
+    refuse_nested_clades,
+    refuse_ones,
+    refuse_sampling_units,
+)
+from crossbayes.models.bags.counts.layouts import are_words, in_series, is_one_word, is_total, role_of
 from crossbayes.models.bags.counts.lists import first_repeat, name_bags
-from crossbayes.models.bags.counts.record import Counts, listed
+from crossbayes.models.bags.counts.record import Counts, listed, plural
+from crossbayes.models.bags.counts.wide_columns import Matrix, check_block, numeric_block, summaries
 from crossbayes.reading import factorise
 from crossbayes.spectra import Spectra
 
 
 def read_wide(table: Headed, layout: str) -> Counts:
-    if layout == "bags-in-columns" and table.group is not None:
+    in_rows = layout == "bags-in-rows"
+    if not in_rows and table.group is not None:
         raise InputError(f"{table.body.name} has its bags in columns, so a column cannot group them; use a long table")
-    columns = _count_columns(table, layout)
-    beside = sorted(set(range(len(table.names))) - set(columns))
-    wanted = table.bag_columns if layout == "bags-in-rows" else table.having("type")
-    naming = _label_columns(table, [column for column in beside if not is_total(table.names[column])], wanted)
-    notes = table.ignoring([*columns, *naming])
-
-    block = table.body.select(columns=columns)
-    values, missing = table.counts(columns)
-    notes += missing
+    if wrong := table.given["type" if in_rows else "bag"]:
+        raise InputError(
+            f"{table.body.name}: in the layout {layout}, the header names the {'types' if in_rows else 'bags'}, "
+            f"so {table.listing(wrong)} cannot; give one --count-column"
+        )
+    if not table.unexplained and not table.count_columns:
+        refuse_marks(table)
+    block = numeric_block(table, layout)
+    naming = _label_columns(table, block, table.bag_columns if in_rows else table.having("type"))
 
     down = [" ".join(filter(None, row)) for row in table.body.cells[:, naming].tolist()]
-    across = [table.names[column] for column in columns]
-    total_rows = _totals(values, down, [f"{table.body.name}, row {row}" for row in block.rows], bool(naming))
-    total_columns = _totals(
-        values.T, across, [f"{table.body.name}, column {c}" for c in block.columns], table.has_header
-    )
-    for side, places in (("row", block.rows[total_rows]), ("column", block.columns[total_columns])):
-        notes += [f"skipped the totals in {side} {', '.join(map(str, places))}"] if len(places) else []
-    table, values = table.without(total_rows), values[~total_rows][:, ~total_columns]
-    across = [name for name, total in zip(across, total_columns, strict=True) if not total]
+    described = _describing_rows(table, down, naming, in_rows=in_rows)
+    skipped = list(compress(down, described))
+    table, down = table.without(described), list(compress(down, ~described))
+    values, notes = table.counts(block)
+    if in_rows:
+        before = [c for c in table.having("units", numeric=True) if c == block[0] - 1 and not table.is_fractional(c)]
+        with_units = np.hstack([table.counts(before)[0], values]) if before else values
+        refuse_sampling_units(table, [table.names[column] for column in before + block], with_units.T)
+    else:
+        refuse_sampling_units(table, down, values)
+        refuse_nested_clades(table, down)
 
-    _check_names(table, across, block.columns[~total_columns])
+    # Summary columns go first, since a row of totals need not add them up.
+    if not table.given["count"]:
+        across = [table.names[column] for column in block]
+        plain = np.array([not is_total(label) and bool(label or not naming) for label in down])
+        sums = summaries(values[plain].T, across) if plain.any() else np.zeros(len(block), bool)
+        sums[~sums] = _subtotals(values.T[~sums], list(compress(across, ~sums)), labelled=table.has_header)
+        block, values = list(compress(block, ~sums)), values[:, ~sums]
+    sums = summaries(values, down)
+    sums[~sums] = _subtotals(values[~sums], list(compress(down, ~sums)), labelled=bool(naming))
+    skipped += [label or f"row {row}" for label, row in compress(zip(down, table.body.rows, strict=True), sums)]
+    table, values, down = table.without(sums), values[~sums], list(compress(down, ~sums))
+    _refuse_false_totals(table, values, down)
+    refuse_ones(table, values)
+    check_block(table, layout, block, values)
+    notes += [f"skipped {plural(len(skipped), 'row')} of totals or details: {listed(skipped)}"] if skipped else []
+
+    header = _column_labels(table, block)
     labels = _row_labels(table, naming)
-    if layout == "bags-in-columns":
-        values, labels = values.T, tuple(across)
+    rows = naming or "the rows"
+    span = f"{len(block):,} columns, {table.listing(block[:1])} to {table.listing(block[-1:])}"
+    sources = {"bags": rows, "types": "the header"} if in_rows else {"bags": "the header", "types": rows}
+    columns = table.account([*block, *naming], **sources, counts=block if len(block) < 3 else span)
+    if not in_rows:
+        values, labels = values.T, header
     groups = None if table.group is None else tuple(table.labels(table.group))
     bag, kind = np.nonzero(values)
-    return Counts(labels, Spectra.from_entries(bag, values[bag, kind], 1, len(values)), groups, layout, tuple(notes))
+    spectra = Spectra.from_entries(bag, values[bag, kind], 1, len(values))
+    return Counts(labels, spectra, groups, layout, tuple(notes), columns)
 
 
-def _count_columns(table: Headed, layout: str) -> list[int]:
-    """The numeric columns, less the IDs and details at either end."""
-
-    def holds_counts(column: int) -> bool:
-        if not table.numeric[column] or column == table.group:
-            return False
-        if table.roles[column] in (None, "count", "total"):
-            return True
-        if layout == "bags-in-columns" and table.roles[column] in ("bag", "condition", "detail"):
-            return column > min(table.having("type"), default=0)  # bags may be called `core`, `treatment` or `day`
-        # A word such as `year` is absent from many bags; a real year is not.
-        return column > 0 and 2 * table.cells(column).count("0") >= len(table.body) > 1
-
-    inner = [column for column in range(len(table.names)) if holds_counts(column)]
-    if inner and inner[0] == 0 and _numbers_rows(table):
-        inner = inner[1:]
-    if not inner:
-        raise InputError(f"{table.body.name}: no column holds counts; it has {listed(table.names)}")
-    columns = [column for column in range(inner[0], inner[-1] + 1) if column != table.group]
-    for column in columns:
-        if not table.numeric[column]:
-            raise InputError(
-                f"{table.body.name}: {table.names[column]!r} holds text but has numbers on both sides; "
-                "keep the counts together, and remove other numeric columns"
-            )
-    return columns
-
-
-def _numbers_rows(table: Headed) -> bool:
-    """Whether a numeric first column, whose name says nothing, holds IDs."""
-    cells = table.cells(0)
-    if len(table.names) == 1 or not (ascends(cells) or (len(cells) > 9 and not table.repeats(0))):
-        return False
-    if ascends(cells) and (len(cells) > 4 or table.has_header):
-        return True
-    raise InputError(
-        f"{table.body.name}: {table.names[0]!r} could hold IDs or counts; "
-        "name it 'id', or put a column of labels before it"
-    )
-
-
-def _label_columns(table: Headed, beside: list[int], wanted: list[int]) -> list[int]:
+def _label_columns(table: Headed, block: list[int], wanted: list[int]) -> list[int]:
     """The columns that name the rows, with as many more as it takes to tell the rows apart."""
-    chosen = [column for column in wanted if column in beside]
-    spare = sorted((c for c in beside if c not in chosen), key=lambda c: (table.numeric[c], c))
-    for column in spare:
+    if table.given["bag"] or table.given["type"]:
+        return wanted
+    taken = {*block, *table.ignored, *table.having("total", "types", "share")}
+    chosen = [column for column in wanted if column not in taken]
+    chosen = [column for column in chosen if all(table.cells(column)[:-1])] or chosen[:1]
+    spare = [column for column in range(len(table.names)) if column not in taken and column not in chosen]
+    for column in sorted(spare, key=lambda column: table.numeric[column]):
         if chosen and not table.repeats(*chosen):
             break
         if all(table.cells(column)[:-1]):
@@ -98,8 +94,26 @@ def _label_columns(table: Headed, beside: list[int], wanted: list[int]) -> list[
     return sorted(chosen)
 
 
-def _totals(values: NDArray[np.int64], labels: list[str], places: list[str], labelled: bool) -> NDArray[np.bool_]:
-    """The rows that sum the others. `total` is also a word, so the name alone is not enough."""
+def _describing_rows(table: Headed, labels: list[str], naming: list[int], *, in_rows: bool) -> NDArray[np.bool_]:
+    """Rows at either end such as `Mean` and `Richness` and, where the columns are bags, `Elevation`."""
+    found = np.zeros(len(labels), bool)
+    if not in_rows and are_words(labels, [table.names[column] for column in naming]):
+        return found
+    roles = ("share", "types") if in_rows else ("share", "types", "detail")
+    for side in (slice(None), slice(None, None, -1)):
+        end = labels[side][:MAX_MEASUREMENTS]
+        kinds = [None if numbered else role_of(label) for label, numbered in zip(end, in_series(end), strict=True)]
+        if in_rows:  # `Low density` is a bag
+            kinds = [
+                role if role != "share" or is_one_word(label) else None for label, role in zip(end, kinds, strict=True)
+            ]
+        run = list(takewhile(lambda role: role in (*roles, "total", "count"), kinds))
+        found[side][: len(run)] |= np.array([role in roles for role in run], bool)
+    return found
+
+
+def _subtotals(values: Matrix, labels: list[str], *, labelled: bool) -> NDArray[np.bool_]:
+    """The rows such as `North Total` that sum the others, or those since the last total."""
     named = np.array([is_total(label) or (labelled and not label) for label in labels])
     rest = values[~named].sum(axis=0)
     totals = np.zeros(len(values), bool)
@@ -108,16 +122,20 @@ def _totals(values: NDArray[np.int64], labels: list[str], places: list[str], lab
         sums = (rest, values[start:row].sum(axis=0))
         totals[row] = values[row].any() and any((values[row] == expected).all() for expected in sums)
         start = row + 1
-        if not totals[row] and labels[row] and 2 * values[row].sum() > rest.sum() > 0:
-            raise InputError(f"{places[row]} looks like a total but is not the sum; remove it")
-    # Under any name, a last row that matches the sum in several columns is no accident; nor is one called `N`.
-    evident = np.count_nonzero(values[-1] > 5) > 2 or role_of(labels[-1]) == "count"
-    if len(values) > 2 and evident and not named.any():
-        totals[-1] = (2 * values[-1] == rest).all()
     return totals
 
 
-def _check_names(table: Headed, names: list[str], numbers: NDArray[np.intp]) -> None:
+def _refuse_false_totals(table: Headed, values: Matrix, labels: list[str]) -> None:
+    """`total` is also a word, but not one that makes up a third of a text."""
+    named = np.array([is_total(label) for label in labels])
+    for row in np.flatnonzero(named & (2 * values.sum(axis=1) > values[~named].sum()) & ~named.all())[:1]:
+        raise InputError(
+            f"{table.body.where(row)} looks like a total but is not the sum; leave it out with --ignore, or rename it"
+        )
+
+
+def _column_labels(table: Headed, block: list[int]) -> tuple[str, ...]:
+    names, numbers = [table.names[column] for column in block], table.body.columns[block]
     if "" in names:
         raise InputError(f"{table.body.name}, column {numbers[names.index('')]} has numbers but no name")
     if repeat := first_repeat(factorise(names)[1]):
@@ -125,6 +143,7 @@ def _check_names(table: Headed, names: list[str], numbers: NDArray[np.intp]) -> 
             f"{table.body.name}: columns {numbers[repeat[0]]} and {numbers[repeat[1]]} are both named "
             f"{names[repeat[0]]!r}; rename one, or add them up"
         )
+    return tuple(names)
 
 
 def _row_labels(table: Headed, naming: list[int]) -> tuple[str, ...]:

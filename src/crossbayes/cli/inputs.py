@@ -11,16 +11,25 @@ if TYPE_CHECKING:
     from crossbayes.models.bags.counts import Counts
     from crossbayes.problem import Problem
 
-READING_OPTIONS = ("layout", "sheet", "group")
+READING_OPTIONS = ("layout", "sheet", "group", "bag_column", "type_column", "count_column", "ignore")
 PRIOR_OPTIONS = ("k_prior", "alpha_prior", "alpha", "preset")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a table of counts: csv, tsv, xlsx or QIIME text")
-    reading = parser.add_argument_group("reading FILE")
-    reading.add_argument(
-        "--layout", help="bags-in-rows, bags-in-columns, long, spectrum or tokens, where the header does not say"
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a table of counts: csv, tsv or xlsx, gzipped or not")
+    reading = parser.add_argument_group(
+        "reading FILE",
+        "Needed only where the header does not settle it. COLUMNS is a name, a number from 1, FIRST..LAST or a "
+        "pattern such as '*_num'; for several, use commas or repeat the option.",
     )
+    reading.add_argument("--layout", help="bags-in-rows, bags-in-columns, long, spectrum or tokens")
+    for option, summary in {
+        "--bag-column": "the columns that together name a bag",
+        "--type-column": "the columns that together name a type; in a spectrum, the number of types",
+        "--count-column": "the column of counts, or all such columns of a wide table",
+        "--ignore": "columns to leave out, or the label of rows to leave out",
+    }.items():
+        reading.add_argument(option, action="append", metavar="COLUMNS", help=summary)
     reading.add_argument("--sheet", help="a worksheet's name, or its number from 1")
     reading.add_argument("--group", metavar="COLUMN", help="the column that puts the bags into groups")
     priors = parser.add_argument_group("priors of the bag model")
@@ -71,7 +80,7 @@ def counts_from(args: argparse.Namespace) -> "Counts":
     from crossbayes.models.bags.counts import read_counts
 
     refuse(args, ["data"], "goes with --model")
-    counts = read_counts(args.file, layout=args.layout, group=args.group, sheet=args.sheet)
+    counts = read_counts(args.file, **{option: getattr(args, option) for option in READING_OPTIONS})
     note("\n".join([counts.describe(), *(f"note: {each}" for each in counts.notes)]))
     return counts
 

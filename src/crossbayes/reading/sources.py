@@ -1,10 +1,12 @@
 """Text files, workbooks and DataFrames, each to a rectangle of stripped text."""
 
 import csv
+import gzip
 import io
 import os
 import re
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,6 +32,7 @@ MAX_CELLS = 100_000_000
 HEAD_ROWS = 200
 """How many rows are looked at to tell a table's separator and width."""
 
+_GZIP_SIGNATURE = b"\x1f\x8b"
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A table holds too few letters to choose among all encodings: left free, the library reads `Süd` as Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -54,7 +57,7 @@ def read_grid(source: Source, sheet: str | int | None) -> Grid:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected the path of a table or a DataFrame, not {type(source).__name__}")
     name = os.fspath(source)
-    data = _read_bytes(Path(name).expanduser())
+    data = read_bytes(Path(name).expanduser())
     if data.startswith(_WORKBOOK_SIGNATURES):
         return _from_workbook(name, data, sheet)
     if sheet is not None:
@@ -74,11 +77,16 @@ def _number_as_text(value: float) -> str:
     return str(value or 0).removesuffix(".0")
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
+    """A file's contents, unpacked if it is gzipped."""
     try:
         with path.open("rb") as stream:
             too_large = os.fstat(stream.fileno()).st_size > MAX_BYTES
             data = b"" if too_large else stream.read(MAX_BYTES + 1)
+        if data.startswith(_GZIP_SIGNATURE):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is gzipped, but damaged or cut short: {error}") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if too_large or len(data) > MAX_BYTES:
@@ -204,7 +212,7 @@ def _from_frame(frame: Any) -> Grid:
     # An unnamed index of integers only numbers the rows.
     if any(name is not None for name in frame.index.names) or frame.index.dtype.kind not in "iu":
         header = [*map(as_text, frame.index.names), *header]
-        frame = frame.reset_index(allow_duplicates=True)
+        frame = frame.copy().reset_index(allow_duplicates=True)  # without the copy, pandas may warn of fragments
     _check_size("the DataFrame", *frame.shape)
     values = frame.to_numpy(object, copy=True)
     values[frame.isna().to_numpy(bool)] = None
