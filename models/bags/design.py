@@ -7,7 +7,7 @@ from pathlib import Path
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.layouts import is_total
 from crossbayes.models.bags.counts.record import Counts
-from crossbayes.reading import Source, read_columns
+from crossbayes.reading import Columns, Source, read_columns
 from crossbayes.spectra import Spectra
 
 ONLY_CONDITION = "all"
@@ -38,6 +38,7 @@ def read_design(source: "Source | Design", *, sheet: str | int | None = None) ->
         optional={"condition": ["cond", "group", "treatment"]},
         sheet=sheet,
     )
+    table = _without_grand_total(table)
     names = table.labels("condition") if "condition" in table else [ONLY_CONDITION] * len(table)
     rows = zip(names, table.labels("bag"), table.text("type"), table.whole_numbers("count").tolist(), strict=True)
     conditions: dict[str, dict[str, dict[str, int]]] = {}
@@ -54,6 +55,14 @@ def read_design(source: "Source | Design", *, sheet: str | int | None = None) ->
 def paper_design() -> Design:
     """The seven bags in each of the two conditions of Navarro (2013)."""
     return read_design(Path(__file__).with_name("design.csv"))
+
+
+def _without_grand_total(table: Columns) -> Columns:
+    """Drop a last row that has no type and adds up all the others."""
+    counts = table.whole_numbers("count")
+    if len(table) > 1 and not table.filled("type")[-1] and 2 * counts[-1] == counts.sum():
+        return Columns(table.body.select(slice(-1)), table.places)
+    return table
 
 
 def _in_trial_order(source: str, condition: str, bags: dict[str, dict[str, int]]) -> Counts:

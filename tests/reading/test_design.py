@@ -23,8 +23,9 @@ def test_bags_are_in_numeric_order_or_else_the_files(saved, last, labels, tokens
     assert (counts.labels, counts.spectra.tokens.tolist()) == (labels, tokens)
 
 
-def test_a_bags_total_is_not_a_type(saved):
-    (counts,) = read_design(saved("bag,type,count\n1,A,2\n1,B,1\n1,Total,3\n")).conditions.values()
+@pytest.mark.parametrize("rows", ["1,A,2\n1,B,1\n1,Total,3", "1,A,2\n1,B,1\nTotal,,3", "-,,(draws)\n1,A,2\n1,B,1"])
+def test_totals_and_units_are_not_types(saved, rows):
+    (counts,) = read_design(saved(f"bag,type,count\n{rows}\n")).conditions.values()
     assert counts.spectra.counts_of(0).tolist() == [2, 1]
 
 

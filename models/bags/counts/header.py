@@ -199,7 +199,7 @@ def split_header(sheet: Sheet, options: Options, *, has_header: bool = False) ->
 def _roles(table: Headed) -> list[Role | None]:
     """A name loses its meaning among others of its kind, and the user's word overrules it."""
     roles, names, unexplained = list(table.roles), table.names, table.unexplained
-    letters = any(len(names[column]) == 1 and names[column].isalpha() for column in unexplained)
+    letters = 2 * sum(len(names[c]) == 1 and names[c].isalpha() for c in unexplained) > len(unexplained)
     words = are_words(names, [names[column] for column in table.having("bag")[:1]])
     for column, (name, numbered) in enumerate(zip(names, in_series(names), strict=True)):
         if not table.numeric[column] or roles[column] is None or table.is_fractional(column):

@@ -26,8 +26,8 @@ _WHOLE_NAMES: dict[Role, str] = {
     "total": "tot sum grandtotal subtotal rowsum rowsums colsums all gesamt summe somme totaal totale suma",
     "id": "no nr index row rank x unnamed0 code name label",
     "detail": "month day week time season visit replicate rep block group habitat region lat lon long y utmew utmns "
-    "temp age batch observer canopy litter soil wind",
-    "trait": "class order family guild start end size pos tag v d j vcall dcall jcall vgene dgene jgene",
+    "start end temp age batch observer canopy litter soil wind",
+    "trait": "class order family guild size chr strand pos tag v d j vcall dcall jcall vgene dgene jgene",
     "lineage": "kingdom phylum genus",
 }
 _WORDS_IN_NAMES: dict[Role, str] = {  # the first role that fits wins

@@ -48,7 +48,8 @@ def numeric_block(table: Headed, layout: str) -> list[int]:
     block = table.having(None, "count", "total", numeric=True)
     if layout == "bags-in-columns":  # bags may be called `core`, `treatment` or `Day 1`
         start = min(table.having("type"), default=0)
-        block = sorted(block + [c for c in table.having("bag", "detail", numeric=True) if c > start])
+        named = [column for column in table.having("bag", numeric=True) if column > start]
+        block = sorted(block + named + table.having("detail", numeric=True))
     if block and block[0] == 0 and _numbers_the_rows(table, block):
         block = block[1:]
     if not block:
@@ -97,7 +98,8 @@ def check_block(table: Headed, layout: str, block: list[int], values: Matrix) ->
             raise _two_readings(table, sorted([*block, column]), [column], "it may be a word like the others")
 
     # Beside `S`, `E` and `W`, the bag `N` is no total.
-    sums = [c for c in block if table.roles[c] in ("total", "count")]
+    lone_s = sum(len(name) == 1 for name in names) <= 2 < len(names)
+    sums = [c for c in block if table.roles[c] in ("total", "count") or (lone_s and table.names[c] == "S")]
     sums = [c for c in sums if (in_rows or len(table.names[c]) > 1) and not (words and table.names[c].isalpha())]
     if 0 < 2 * len(sums) <= len(block):
         raise _two_readings(table, block, sums, "it looks like a total but is not the sum")
@@ -145,7 +147,7 @@ def _within_fences(table: Headed, block: list[int]) -> list[int]:
     passed = {*block, *table.ignored, *shares, *table.having("types")}
     fences = [column for column in range(block[0], block[-1]) if column not in passed]
     stretch = np.searchsorted(fences, block)
-    inside = stretch == np.bincount(stretch).argmax()
+    inside = stretch == np.bincount(stretch, [table.roles[column] != "detail" for column in block]).argmax()
     inner, outer = list(compress(block, inside)), list(compress(block, ~inside))
     style = _usual_style([table.names[column] for column in inner])
     like_counts = any(

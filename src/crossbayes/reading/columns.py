@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from crossbayes.reading.sources import Source
 
 HEADER_ROWS = 30
 """How far down a table its header is looked for."""
+_UNIT = re.compile(r"|[-\u2013\u2014]|[(\[](?![\d.,\s]+[)\]]).*[)\]]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +108,14 @@ def read_columns(
 
 
 def rows_below(table: Sheet, header: int) -> Sheet:
-    """The rows below row `header`, less repeats of it, as joining files leaves them."""
+    """The rows below row `header`, less a row of units, and repeats of the header as joining files leaves them."""
     body = table.select(slice(header + 1, None))
     repeats = body.cells[:, 0] == table.cells[header, 0]
     repeats[repeats] = (body.cells[repeats] == table.cells[header]).all(axis=1)
     if repeats.any() and len(table.columns) > 1:
         body = body.select(~repeats)
+    if len(body) > 1 and len(table.columns) > 1 and all(map(_UNIT.fullmatch, body.cells[0])):
+        body = replace(body.select(slice(1, None)), notes=(*body.notes, f"skipped the units in row {body.rows[0]}"))
     if not len(body):
         raise InputError(f"{table.name} has a header but no data")
     overflowing = body.filled[:, body.columns > table.lengths[header]].any(axis=1)
