@@ -12,7 +12,8 @@ from crossbayes.language.expr import DRAW, Axis, Expr, Level, apply, by_draw, ta
 from crossbayes.problem import Problem
 from crossbayes.special import Array
 
-_PROPOSALS = 3
+_PROPOSALS = 8
+"""Each Metropolis step at least halves the bias of the first proposal, wherever a node holds much probability."""
 
 
 class Conditional:
@@ -26,7 +27,7 @@ class Conditional:
     def draw(self, evaluator: Evaluator, count: int, rng: np.random.Generator) -> Array:
         """Values of shape (draw, *plates), for the `count` draws that `evaluator` holds."""
         marginal, size = self._marginal, (count, *self._problem.shape_of(self._marginal.variable))
-        if marginal.weights.op == "const":
+        if not marginal.on_nodes:
             chosen = apply("floor", take(marginal.per_member(marginal.values), marginal.axis, self._index) + 0.5)
             return evaluator.given({self._uniform: rng.random(size)}).blockwise(chosen)
         several = variable_leaf("uniform draws", [*self._uniform.axes, Axis(Level.INNER, 2, "proposal")])

@@ -1,5 +1,6 @@
 """The whole posterior of a discrete variable."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
@@ -18,7 +19,7 @@ class Pmf:
     """Arrays of shape (*plates, value), with values ascending.
 
     In the tail of a wide support a value is a node that stands for `weights` whole numbers, and its probability
-    is theirs together. Elsewhere the weights are 1.
+    is theirs together. Elsewhere the weights are 1, or 0 where a value only fills out the array.
     """
 
     values: Array
@@ -28,8 +29,9 @@ class Pmf:
     @classmethod
     def tally(cls, values: Array, probabilities: Array) -> "Pmf":
         """From one list of whole numbers for all members, in which a number may appear more than once."""
-        distinct = np.unique(values)
-        totals = probabilities @ (values[:, None] == distinct)
+        order = values.argsort(kind="stable")
+        distinct, firsts = np.unique(values[order], return_index=True)
+        totals = np.add.reduceat(probabilities[..., order], firsts, axis=-1)
         return cls(np.broadcast_to(distinct, totals.shape), totals, np.broadcast_to(1.0, totals.shape))
 
     def __getitem__(self, member: int | tuple[int, ...] | Array) -> "Pmf":
@@ -60,12 +62,12 @@ class _Panels:
     """One member's values, cut into runs whose total probability is known: single numbers, or panels of nodes."""
 
     def __init__(self, pmf: Pmf) -> None:
-        self._pmf = pmf = pmf[pmf.weights > 0]
-        places = np.arange(len(pmf.values))
-        listed = np.logical_and.reduceat(pmf.weights == 1, places[::ORDER])[places // ORDER]
-        self._first_nodes = np.flatnonzero(listed | (places % ORDER == 0))
+        self._pmf, places = pmf, np.arange(len(pmf.values))
+        listed = np.logical_and.reduceat((pmf.weights == 1) | (pmf.weights == 0), places[::ORDER])[places // ORDER]
+        self._first_nodes = np.flatnonzero(np.where(listed, pmf.weights > 0, places % ORDER == 0))
         self._lengths = np.add.reduceat(pmf.weights, self._first_nodes).round()
-        self._starts = pmf.values if listed.all() else pmf.values[0] + self._lengths.cumsum() - self._lengths
+        offsets = self._lengths.cumsum() - self._lengths
+        self._starts = pmf.values[self._first_nodes] if listed.all() else pmf.values[0] + offsets
         self._below = np.concatenate([[0], np.add.reduceat(pmf.probabilities, self._first_nodes).cumsum()])
 
     def cdf(self, value: float) -> float:
@@ -103,11 +105,7 @@ class _Panel:
         return min(max(self._sum(int(count)) / self._total, 0), 1)
 
     def count_reaching(self, share: float) -> int:
-        too_few, enough = 0, self._length
-        while enough - too_few > 1:
-            middle = (too_few + enough) // 2
-            too_few, enough = (too_few, middle) if self.share(middle) >= share else (middle, enough)
-        return enough
+        return 1 + bisect_left(range(1, self._length), share, key=self.share)
 
     def _sum(self, count: int) -> float:
         if self._listed is not None:

@@ -1,6 +1,7 @@
 """The result of a fit, which answers the same questions whichever backend produced it."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossbayes.compiler.marginal import conditional_mean
+from crossbayes.compiler.graph import combines_members
+from crossbayes.compiler.marginal import Marginal, conditional_mean
+from crossbayes.compiler.refinement import refined_for, resolved_pmf
 from crossbayes.diagnostics import Diagnostics
 from crossbayes.errors import InputError
 from crossbayes.language.expr import Expr, spread
@@ -33,6 +36,7 @@ class Posterior(ABC):
         self.problem, self.settings = problem, settings
         self.failures: dict[tuple[int, ...], str] = {}
         """Why some fits of the grid gave no result. Their numbers are NaN."""
+        self._conditional_means: dict[Expr, Expr] = {}
 
     @abstractmethod
     def __getitem__(self, index: int | tuple[int, ...]) -> "Posterior":
@@ -93,7 +97,29 @@ class Posterior(ABC):
     def conditional_mean(self, quantity: Quantity) -> Expr:
         """The quantity's mean over the discrete variables, as a function of the continuous ones."""
         expr = self.expression(quantity)
-        return spread(conditional_mean(self.problem.marginalised, expr), expr.axes)
+        if expr not in self._conditional_means:
+            spec = self.problem.marginalised
+            if wide := self._wide_variables(expr):
+                marginals = (refined_for(expr, each, self._value) if each in wide else each for each in spec.marginals)
+                spec = replace(spec, marginals=tuple(marginals))
+            self._conditional_means[expr] = spread(conditional_mean(spec, expr), expr.axes)
+        return self._conditional_means[expr]
+
+    def _wide_variables(self, expr: Expr) -> list[Marginal]:
+        """Those whose weighted nodes the expression would be averaged on."""
+        return [
+            marginal
+            for marginal in self.problem.marginalised.marginals
+            if marginal.on_nodes
+            and marginal.variable in expr.variables
+            and not combines_members(expr, marginal.variable)
+        ]
+
+    def _value(self, expr: Expr) -> Array:
+        """The mean of an expression along any axes, on the nodes as they are."""
+        if not expr.variables:
+            return self.problem.evaluator(self.problem.lift(expr))
+        return self._average(conditional_mean(self.problem.marginalised, expr))
 
     def mean(self, quantity: Quantity) -> Array:
         return self._average(self._given_state(self.expression(quantity)))
@@ -123,18 +149,14 @@ class Posterior(ABC):
         if name not in marginals:
             raise InputError(f"{name!r} is not a discrete variable; those are: {', '.join(marginals) or 'none'}")
         marginal, evaluate = marginals[name], self.problem.evaluator
+        if marginal.on_nodes:
+            by_row = Pmf(*resolved_pmf(marginal, self._value))
+            return by_row[evaluate(marginal.rows.index).astype(int)] if marginal.rows else by_row
         probabilities = self._average(self.conditional_mean(marginal.probabilities))
-        axes = (*marginal.plates, marginal.axis)
         if marginal.rows:
             probabilities = probabilities[evaluate(marginal.rows.index).astype(int)]
         shape = (*self.problem.shape_of(marginal.variable), probabilities.shape[-1])
-        probabilities = np.broadcast_to(probabilities, shape)
-        if marginal.values.axes == (marginal.axis,):
-            return Pmf.tally(evaluate(marginal.values), probabilities)
-        values, weights = (
-            evaluate.aligned(marginal.per_member(expr), axes) for expr in (marginal.values, marginal.weights)
-        )
-        return Pmf(values, probabilities, weights)
+        return Pmf.tally(evaluate(marginal.values), np.broadcast_to(probabilities, shape))
 
     @property
     def names(self) -> list[str]:

@@ -1,16 +1,16 @@
 """A posterior that is known through draws."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from crossbayes import diagnostics
 from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.graph import combines_members, contract, substitute
+from crossbayes.compiler.graph import contract, substitute
 from crossbayes.conditional import Conditional
 from crossbayes.diagnostics import Diagnostics
-from crossbayes.errors import FitError, InputError
+from crossbayes.errors import FitError, InputError, UnsupportedError
 from crossbayes.language.expr import DRAW, Expr, by_draw, variable_leaf
 from crossbayes.pmf import Pmf
 from crossbayes.posterior import Posterior, Quantity
@@ -41,10 +41,14 @@ class Sampled(Posterior):
         self._leaves = {name: problem.spec[name] for name in values}
         self._has_discretes = all(site.name in values for site in problem.spec.discretes)
         self._series: dict[Expr, Array] = {}
+        self._needs_draws: set[Expr] = set()
 
     def __getitem__(self, index: int | tuple[int, ...]) -> "Sampled":
         if reason := self.failures.get(index if isinstance(index, tuple) else (index,)):
             raise FitError(reason)
+        return self._fit(index)
+
+    def _fit(self, index: int | tuple[int, ...]) -> "Sampled":
         values = {name: draws[index] for name, draws in self.values.items()}
         one = Sampled(self.problem[index], self.settings, values, self.diverging[index])
         one.steps = None if self.steps is None else self.steps[index]
@@ -52,6 +56,9 @@ class Sampled(Posterior):
 
     def series(self, *quantities: Quantity) -> list[Array]:
         """What `mean` averages, draw by draw. Asking for several at once lets them share their work."""
+        if self._fit_by_fit(*quantities):
+            each = [fit.series(*quantities) for fit in self._fits]
+            return [self._on_grid(found) for found in zip(*each, strict=True)]
         exprs = [self._given_state(self.expression(quantity)) for quantity in quantities]
         if new := [expr for expr in dict.fromkeys(exprs) if expr not in self._series]:
             complete = all(expr.variables <= set(self._leaves.values()) for expr in new)
@@ -60,6 +67,11 @@ class Sampled(Posterior):
 
     def mean(self, quantity: Quantity) -> Array:
         return np.asarray(self._chains_last(*self.series(quantity)).mean(axis=(-2, -1)))
+
+    def sd(self, quantity: Quantity) -> Array:
+        if self._fit_by_fit(quantity):
+            return self._on_grid([fit.sd(quantity) for fit in self._fits])
+        return super().sd(quantity)
 
     def mcse(self, quantity: Quantity) -> Array:
         return diagnostics.mcse_mean(self._chains_last(*self.series(quantity)))
@@ -100,17 +112,31 @@ class Sampled(Posterior):
         return Pmf.tally(values, np.stack([(drawn == value).mean(axis=(-2, -1)) for value in values], axis=-1))
 
     def _given_state(self, expr: Expr) -> Expr:
-        # Members of a plate are averaged out one at a time, so a quantity that combines them needs their draws.
-        combines = any(combines_members(expr, site.leaf) for site in self.problem.spec.discretes)
-        return expr if self._has_discretes or combines else super()._given_state(expr)
+        if not (self._has_discretes or expr in self._needs_draws):
+            try:
+                return super()._given_state(expr)
+            except UnsupportedError:  # it combines the members of a plate, or is rough over too many values
+                self._needs_draws.add(expr)
+        return expr
+
+    def _fit_by_fit(self, *quantities: Quantity) -> bool:
+        """Each fit of a grid has its own nodes for a wide variable."""
+        in_grid = self.problem.shape and not self._has_discretes
+        return bool(in_grid) and any(self._wide_variables(self.expression(quantity)) for quantity in quantities)
+
+    @cached_property
+    def _fits(self) -> list["Sampled"]:
+        return [self._fit(index) for index in np.ndindex(self.problem.shape)]
+
+    def _on_grid(self, each: Sequence[Array]) -> Array:
+        return np.reshape(each, self.problem.shape + np.shape(each[0]))
 
     def _variance(self, expr: Expr) -> Array:
         return np.asarray(self._chains_last(*self.series(expr)).var(axis=(-2, -1), ddof=1))
 
     def _average(self, expr: Expr) -> Array:
         total = contract(self._lift(expr) * _SHARE, DRAW)
-        each = [self._evaluator(number).blockwise(total) for number in range(len(self.problem.fits))]
-        return np.reshape(each, self.problem.shape + each[0].shape)
+        return self._on_grid([self._evaluator(number).blockwise(total) for number in range(len(self.problem.fits))])
 
     def _chains_last(self, draws: Array) -> Array:
         start = len(self.problem.shape)

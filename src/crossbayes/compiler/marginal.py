@@ -60,10 +60,16 @@ class Marginal:
     @cached_property
     def least_possible(self) -> Expr:
         """The variable cannot be less than the number of things that were picked from it."""
+        least = self.low
         for term in terms(self.joint):
             if term.op == "log_falling" and term.args[0] is self.variable and not term.args[1].variables:
-                return maximum(self.low, term.args[1])
-        return self.low
+                least = maximum(least, term.args[1])
+        return least
+
+    @property
+    def on_nodes(self) -> bool:
+        """Whether some of `values` stand for several whole numbers, and so serve only what is smooth."""
+        return self.weights.op != "const"
 
     @cached_property
     def rising_sum(self) -> RisingSum | None:

@@ -8,16 +8,20 @@ depends on them is convex in k, and so can only widen a peak.
 
 import math
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from crossbayes.errors import InputError, UnsupportedError
+from crossbayes.language.expr import ZERO, Axis, Expr, as_expr
+from crossbayes.language.functions import expm1, integers, log1p, minimum, where
 from crossbayes.special import Array
 
 ORDER = 32
 ENDLESS = 2.0**50
 """Where a support with no upper end is cut off. The terms must be negligible long before."""
-_PROBES = 128
+_PROBES = 320
+"""Enough that distance from an end grows by under a quarter from one to the next, even up to `ENDLESS`."""
 _PEAK_WIDTHS = 16.0
 """How many standard deviations of the narrowest possible peak one panel spans."""
 _GROWTH = math.log(8)
@@ -25,51 +29,103 @@ _GROWTH = math.log(8)
 _DROP = 70.0
 """Terms this far below the largest in log are under 1e-12 of the sum, even if there are 2 ** 50 of them."""
 _MAX_NODES = 50_000_000
+MAX_SPLIT_ROW, _MAX_SPLIT_NODES = 2**17, 5_000_000
 
 
-def probes(low: Array, high: Array) -> Array:
-    """Points from `low` to `high` in each row, spaced in proportion to their distance from `low`."""
-    if np.ptp(low, axis=0).any() or np.ptp(high, axis=0).any():
-        raise UnsupportedError("the ends of a wide support cannot vary within one grid")
-    start, span = low[0, :, None], (high[0] - low[0])[:, None]
-    points = start + np.expm1(np.log1p(span) * np.linspace(0, 1, _PROBES))
-    points[:, -1:] = start + span
-    return np.asarray(points)
+def probes(low: Expr, high: Expr, axis: Axis) -> Expr:
+    """Points from `low` to `high` along `axis`, spaced in proportion to their distance from the nearer end."""
+    last = _PROBES - 1
+    place = integers(ZERO, as_expr(last), axis)
+    distance = expm1(log1p((high - low) / 2) * minimum(place, last - place) / (last / 2))
+    return where(place < last / 2, low + distance, high - distance)
 
 
 def nodes_and_weights(points: Array, upper: Array, lower: Array) -> Array:
-    """Shape (row, node, 2). Short rows are filled out with nodes of weight 0."""
+    """Shape (row, node, 2), from the envelopes of the log terms at the probes, each of shape (fit, row, probe)."""
+    if np.ptp(points, axis=0).any():
+        raise UnsupportedError("the ends of a wide support cannot vary within one grid")
     points = points[0]
-    first, last = _reach(lower[..., ::-1]), _reach(upper)
-    slope = np.gradient(upper, axis=-1) / np.gradient(points, axis=-1)
-    curvature = np.abs(np.gradient(slope, axis=-1) / np.gradient(points, axis=-1)).max(axis=0)
-    steepness = np.abs(slope).max(axis=0)
+    gaps = np.gradient(points, axis=-1)
+    slope = np.gradient(upper, axis=-1) / gaps
+    curvature = np.nan_to_num(np.abs(np.gradient(slope, axis=-1) / gaps), posinf=0).max(axis=0)
+    overshoot = curvature * gaps**2 / 2  # four times what a parabola can rise between two probes
+    first, last = _reach(lower[..., ::-1], overshoot[:, ::-1]), _reach(upper, overshoot)
+    steepness = np.nan_to_num(np.abs(slope), posinf=0).max(axis=0)
     rules = []
     for row, (start, stop) in enumerate(zip(_PROBES - 1 - first, last + 1, strict=True)):
         if stop == _PROBES and points[row, -1] >= ENDLESS:
             raise InputError("the prior's tail is too heavy to sum; give it an upper limit")
         kept = slice(start, stop)
-        rules.append(_row_rule(points[row, kept], np.nan_to_num(curvature[row, kept]), steepness[row, stop - 1]))
-    longest = max(map(len, rules))
-    if longest * len(rules) > _MAX_NODES:
+        rules.append(_row_rule(points[row, kept], curvature[row, kept], steepness[row, stop - 1]))
+    if (longest := max(map(len, rules))) * len(rules) > _MAX_NODES:
         raise InputError(f"summing needs {len(rules):,} x {longest:,} terms, past the limit of {_MAX_NODES:,}")
-    table = np.zeros((len(rules), longest, 2))
+    return _stacked(rules)
+
+
+def is_listed(weights: Array) -> Array:
+    """For each panel, whether its nodes are simply its whole numbers. From (row, node) to (row, panel)."""
+    return np.asarray(_lengths(weights) <= ORDER)
+
+
+def split_panels(nodes: Array, weights: Array, chosen: Array, parts: int) -> Array | None:
+    """A table of shape (row, node, 2) in which each of the `chosen` panels is cut into `parts`, or else listed.
+
+    None if it would be too large.
+    """
+    longest = ORDER * np.minimum(np.where(chosen, parts, 1), -(-_lengths(weights) // ORDER)).sum(axis=1).max()
+    if longest > MAX_SPLIT_ROW or longest * len(nodes) > _MAX_SPLIT_NODES:
+        return None
+    rules = []
+    # Every row starts with a listed panel, so its first node is its least number.
+    for low, lengths, cut in zip(nodes[:, 0], _lengths(weights), chosen, strict=True):
+        edges = [0]
+        for length, pieces in zip(lengths.tolist(), np.where(cut, parts, 1).tolist(), strict=True):
+            step, start = max(-(-length // pieces), ORDER), edges[-1]
+            edges += [min(end, start + length) for end in range(start + step, start + length + step, step)]
+        rules.append(np.concatenate([_gauss_rule(b - a) + np.array([low + a, 0]) for a, b in pairwise(edges)]))
+    return _stacked(rules)
+
+
+def defies_interpolation(probabilities: Array, weights: Array, tolerance: float) -> Array:
+    """For each panel, whether a polynomial through the logs at its nodes could misplace over `tolerance` of mass."""
+    masses, lengths = _by_panel(probabilities), _lengths(weights)
+    found = (lengths > ORDER) & (masses.sum(axis=-1) > tolerance)
+    distinct, which = np.unique(lengths[found], return_inverse=True)
+    vectors = np.reshape([_eigenvectors(length)[1][[0, -2, -1]] for length in distinct.tolist()], (-1, 3, ORDER))[which]
+    logs = np.log(np.maximum(masses[found], 1e-300) / vectors[:, 0] ** 2)
+    highest_degrees = np.einsum("pn,pdn->pd", logs * vectors[:, 0], vectors[:, 1:])
+    found[found] = masses[found].sum(axis=-1) * np.abs(highest_degrees).max(axis=-1) > tolerance
+    return np.asarray(found)
+
+
+def _by_panel(values: Array) -> Array:
+    return values.reshape(len(values), -1, ORDER)
+
+
+def _lengths(weights: Array) -> Array:
+    return np.asarray(_by_panel(weights).sum(axis=-1).round().astype(np.int64))
+
+
+def _stacked(rules: list[Array]) -> Array:
+    """Short rows are filled out with nodes of weight 0."""
+    table = np.zeros((len(rules), max(map(len, rules)), 2))
     for row, rule in enumerate(rules):
         table[row, :, 0] = rule[-1, 0]
         table[row, : len(rule)] = rule
     return table
 
 
-def _reach(log_terms: Array) -> Array:
+def _reach(log_terms: Array, overshoot: Array) -> Array:
     """For each row, the probe just past the last one that is not negligible beside an earlier one."""
-    matters = np.asarray((log_terms >= np.maximum.accumulate(log_terms, axis=-1) - _DROP).any(axis=0))
+    matters = np.asarray((log_terms + overshoot >= np.maximum.accumulate(log_terms, axis=-1) - _DROP).any(axis=0))
     return np.asarray(np.minimum(_PROBES - matters[:, ::-1].argmax(axis=-1), _PROBES - 1))
 
 
 def _row_rule(points: Array, curvature: Array, final_slope: float) -> Array:
     low, high = math.floor(points[0]), math.ceil(points[-1])
     if high - low < 2 * ORDER:
-        return np.column_stack([np.arange(low, high + 1), np.ones(high - low + 1)])
+        starts = range(low, high + 1, ORDER)
+        return np.concatenate([_gauss_rule(min(high + 1 - start, ORDER)) + np.array([start, 0]) for start in starts])
     # Mass can pile up against either end, so panels shrink towards both.
     last_panel = min(ORDER / 2 / max(final_slope, 1e-300), high)
     from_ends = np.geomspace(ORDER, high - low, 64)
@@ -92,9 +148,15 @@ def _row_rule(points: Array, curvature: Array, final_slope: float) -> Array:
 
 @lru_cache(maxsize=4096)
 def _gauss_rule(length: int) -> Array:
-    """Nodes and weights for the sum over 0, 1, ..., length - 1 (Golub and Welsch, on Gram's polynomials)."""
+    """`ORDER` nodes and weights for the sum over 0, 1, ..., length - 1. A shorter list ends in weights of 0."""
     if length <= ORDER:
-        return np.column_stack([np.arange(length), np.ones(length)])
-    j = np.arange(1.0, ORDER)
-    nodes, vectors = np.linalg.eigh(np.diag(j / 2 * np.sqrt((float(length) ** 2 - j**2) / (4 * j**2 - 1)), -1))
+        return np.column_stack([np.minimum(np.arange(ORDER), length - 1), np.arange(ORDER) < length]).astype(float)
+    nodes, vectors = _eigenvectors(length)
     return np.column_stack([nodes + (length - 1) / 2, length * vectors[0] ** 2])
+
+
+@lru_cache(maxsize=4096)
+def _eigenvectors(length: int) -> tuple[Array, Array]:
+    """Golub and Welsch, on Gram's polynomials. Row j holds that of degree j at each node, times its weight's root."""
+    j = np.arange(1.0, ORDER)
+    return np.linalg.eigh(np.diag(j / 2 * np.sqrt((float(length) ** 2 - j**2) / (4 * j**2 - 1)), -1))

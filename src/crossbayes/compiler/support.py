@@ -1,4 +1,4 @@
-"""The passes that shorten the sum over a discrete variable: pruning a narrow support, and nodes for a wide one.
+"""The passes that shorten the sum over a discrete variable: pruning its support, or nodes for a wide one.
 
 Both need a `RisingSum`, whose terms t(k) = w(k) / (k x)_n obey, for every x > 0,
 
@@ -11,8 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from crossbayes.compiler.facts import Holds, largest
+from crossbayes.compiler.graph import substitute
 from crossbayes.compiler.marginal import Marginal, RisingSum, improve
 from crossbayes.compiler.nodes import ENDLESS, nodes_and_weights, probes
+from crossbayes.compiler.smoothness import roughness
 from crossbayes.errors import UnsupportedError
 from crossbayes.language.distribution import is_finite
 from crossbayes.language.expr import ONE, ZERO, Axis, Expr, Level, derived, take
@@ -30,10 +32,12 @@ def is_narrow(marginal: Marginal, holds: Holds, width: int = _NARROW) -> bool:
 
 
 def prune(spec: Spec, holds: Holds) -> Spec:
-    """Drop the values at each end of a narrow support that cannot matter."""
+    """Drop the values that cannot matter at each end of a support that is summed one by one."""
 
     def pruned(old: Marginal) -> Marginal:
-        if not (old.rising_sum and is_narrow(old, holds) and holds(old.low >= 1)):
+        if not (old.rising_sum and is_narrow(old, holds, MAX_TERMS) and holds(old.low >= 1)) or _suits_nodes(
+            old, holds
+        ):
             return old
         envelopes = _envelopes(old, old.rising_sum, old.candidates)
         return old.summing(derived(values_that_matter, [old.axis], old.candidates, *envelopes))
@@ -42,27 +46,42 @@ def prune(spec: Spec, holds: Holds) -> Spec:
 
 
 def thin(spec: Spec, holds: Holds) -> Spec:
-    """Sum the head of a wide support exactly, and its smooth tail on weighted nodes."""
+    """Sum the head of a wide support exactly, and its tail on weighted nodes, if its terms are shown to be smooth."""
 
     def thinned(old: Marginal) -> Marginal:
-        low = old.least_possible
-        if not old.rising_sum or is_narrow(old, holds) or len(low.axes) != 1 or not holds(low >= 1):
+        if not (old.rising_sum and _suits_nodes(old, holds)):
             return old
-        probe_axis, pair = Axis(Level.INNER, 1, f"{old.name} probe"), Axis(Level.INNER, 1, "node or weight")
-        tried = derived(probes, [*low.axes, probe_axis], low, minimum(old.high, ENDLESS))
-        table = derived(nodes_and_weights, [*low.axes, old.axis, pair], tried, *_envelopes(old, old.rising_sum, tried))
+        tried, pair = _probes(old), Axis(Level.INNER, 1, "node or weight")
+        axes = [*old.least_possible.axes, old.axis, pair]
+        table = derived(nodes_and_weights, axes, tried, *_envelopes(old, old.rising_sum, tried))
         new, weights = old.summing(take(table, pair, ZERO)), take(table, pair, ONE)
         return replace(new, weights=weights, logits=new.logits + log(weights))
 
     return improve(spec, thinned)
 
 
+def _suits_nodes(marginal: Marginal, holds: Holds) -> bool:
+    """Whether the support is wide, and w(k) is smooth all along it. The rest of a term always is."""
+    low, form, variable = marginal.least_possible, marginal.rising_sum, marginal.variable
+    if not form or is_narrow(marginal, holds) or len(low.axes) != 1 or not holds((low >= 1) & (low <= marginal.high)):
+        return False
+    # The prior is cut off at the ends of its support, which no node passes.
+    log_weight = substitute(form.log_weight, {variable >= marginal.low: ONE, variable <= marginal.high: ONE})
+    tried = _probes(marginal)
+    return holds(roughness(log_weight, variable, lambda part: marginal.at(part, tried), tried.axes[-1]) == 0)
+
+
+def _probes(marginal: Marginal) -> Expr:
+    axis = Axis(Level.INNER, 1, f"{marginal.name} probe")
+    return probes(marginal.least_possible, minimum(marginal.high, ENDLESS), axis)
+
+
 def check_finite_sums(spec: Spec, holds: Holds) -> Spec:
     for marginal in spec.marginals:
-        if marginal.weights.op == "const" and not is_narrow(marginal, holds, MAX_TERMS):
+        if not marginal.on_nodes and not is_narrow(marginal, holds, MAX_TERMS):
             raise UnsupportedError(
-                f"eliminate: {marginal.name} has over {MAX_TERMS:,} possible values, and no bound on its tail; "
-                "give its prior an upper limit with between(low, high)"
+                f"eliminate: {marginal.name} has over {MAX_TERMS:,} possible values, and its terms are not "
+                "shown to be smooth with a bounded tail; give its prior an upper limit with between(low, high)"
             )
     return spec
 
