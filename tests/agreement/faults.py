@@ -1,17 +1,17 @@
 """Realistic faults, planted between the checks and the exact backend. None is in the shipped code."""
 
 import math
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from unittest import mock
 
 import numpy as np
 
-from crossbayes import Problem, Settings, Spectra, solve
+from crossbayes import Problem, Settings, Spectra
 from crossbayes.agreement import Target, calibrate
 from crossbayes.agreement.decision import decide
-from crossbayes.agreement.evidence import Reference, draws_of
+from crossbayes.agreement.evidence import Reference, draws_of, fit_on
 from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.verdicts import LEVEL
 from crossbayes.agreement.workload import middle_fit
@@ -47,10 +47,21 @@ class Fault:
 
     @contextmanager
     def planted(self):
-        with mock.patch(
-            "crossbayes.inference.load_backend", lambda name: {FAULTY.backend: self}.get(name) or load_backend(name)
-        ):
+        with answering_to({FAULTY.backend: self}):
             yield
+
+
+@contextmanager
+def answering_to(backends):
+    """Put these backends in the place of the installed ones of the same names."""
+
+    def load(wanted):
+        return backends.get(wanted) or load_backend(wanted)
+
+    with ExitStack() as stack:
+        for module in ("inference", "agreement.evidence", "agreement.calibration", "agreement.suite"):
+            stack.enter_context(mock.patch(f"crossbayes.{module}.load_backend", load))
+        yield
 
 
 class ExtraTerm(Fault):
@@ -189,6 +200,39 @@ class WarmupKept(Fault):
         return alpha * 1000.0 ** np.maximum(1 - np.arange(alpha.shape[1]) / 10, 0), k
 
 
+class KShuffled(Fault):
+    """Each marginal is right, but k is stored in another order than alpha."""
+
+    def draws(self, alpha, k):
+        return alpha, k[:, ::-1]
+
+
+class BagsUncoupled(Fault):
+    """Only the last bag's k has lost its tie to alpha, and to the other bags."""
+
+    def draws(self, alpha, k):
+        return alpha, np.concatenate([k[..., :-1], k[:, ::-1, -1:]], axis=-1)
+
+
+class OneDrawInTwentyDiverges(Fault):
+    def solve(self, problem, settings, *, progress=False):
+        posterior = super().solve(problem, settings)
+        posterior.diverging[..., ::20] = True
+        return posterior
+
+
+class NoDensityAtLargeAlpha(Fault):
+    def log_density(self, problem, settings, points):
+        value, gradient = super().log_density(problem, settings, points)
+        return Density(np.where(points["alpha"] > 13, np.nan, value), gradient)
+
+
+class NanGradientAtSmallAlpha(Fault):
+    def log_density(self, problem, settings, points):
+        value, gradient = super().log_density(problem, settings, points)
+        return Density(value, {"alpha": np.where(points["alpha"] < -13, np.nan, gradient["alpha"])})
+
+
 FAULTS = [
     ScaleForRate,
     RateOffByTwoPercent,
@@ -206,23 +250,30 @@ FAULTS = [
     StaleCounts,
     Float32,
     WarmupKept,
+    KShuffled,
+    BagsUncoupled,
+    OneDrawInTwentyDiverges,
+    NoDensityAtLargeAlpha,
+    NanGradientAtSmallAlpha,
 ]
 
 
-def verdicts(fault):
+def verdicts(fault, checks=("density", "posterior", "calibration")):
     """Each check's verdict on the default set, at the share of the risk that one of six samplers gets there."""
-    settings = FAULTY.configure(Settings(chains=1, jobs=1))
+    settings, found = FAULTY.configure(Settings(chains=1, jobs=1)), {}
     with fault.planted():
         workload = paper_workload()
         expected, references = _prepared(workload.template.spec)
-        evidence = [fit for each in references for fit in each.compare(solve(each.problem, settings))]
-        posterior = decide(evidence, LEVEL * 0.75 / 6)
-        calibration = calibrate(workload.template, settings, simulations=workload.simulations, level=LEVEL * 0.25 / 7)
-        found = {
-            "density": check_parity(expected, FAULTY),
-            "posterior": posterior,
-            "calibration": calibration.judgement,
-        }
+        if "posterior" in checks:
+            evidence = [fit for each in references for fit in each.compare(fit_on(each.problem, settings))]
+            found["posterior"] = decide(evidence, LEVEL * 0.75 / 6)
+        if "calibration" in checks:
+            level, simulations = LEVEL * 0.25 / 7, workload.simulations
+            found["calibration"] = calibrate(
+                workload.template, settings, simulations=simulations, level=level
+            ).judgement
+        if "density" in checks:
+            found["density"] = check_parity(expected, FAULTY)
     return {check: judgement.verdict for check, judgement in found.items()}
 
 

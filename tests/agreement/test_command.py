@@ -17,6 +17,7 @@ from crossbayes.agreement import Case, Target, Workload, against, agree, select_
 from crossbayes.cli import main
 from crossbayes.errors import SetupError
 from crossbayes.models.bags.agreement import bag_probe, paper_workload
+from tests.agreement.faults import Fault
 
 BAGS = {"first": [10, 1, 1], "second": [4, 4]}
 PROBLEM = bag_probe("", list(BAGS.values()), 0.15, 4, 2).problem
@@ -61,9 +62,16 @@ def test_a_file_on_a_real_sampler(run):
 
 
 def test_the_papers_runs_under_a_stated_prior(run):
-    status, out, _ = run("--k-prior poisson(mean=6) --backend exact --simulations 0")
+    with Fault().planted():
+        status, out, _ = run("--k-prior poisson(mean=6) --backend numpyro --discrete marginalise --simulations 0")
     assert status == 0
     assert "shared by all" in out
+
+
+def test_exact_alone_is_compared_with_nothing(run):
+    status, out, _ = run("bags.csv --preset paper --backend exact")
+    assert status == 3
+    assert "nothing was compared" in out.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,10 @@ CAUGHT_BY = {
     faults.StaleCounts: ALL,
     faults.Float32: {"density"},
     faults.WarmupKept: {"posterior"},
+    faults.KShuffled: {"posterior"},
+    faults.BagsUncoupled: {"posterior"},
+    faults.NoDensityAtLargeAlpha: {"density"},
+    faults.NanGradientAtSmallAlpha: {"density"},
 }
 
 
@@ -31,5 +35,8 @@ def test_the_control_passes():
 
 @pytest.mark.parametrize("fault", CAUGHT_BY, ids=lambda fault: fault.__name__)
 def test_the_fault_is_caught(fault):
-    caught = {check for check, verdict in faults.verdicts(fault()).items() if verdict == "disagree"}
-    assert caught >= CAUGHT_BY[fault]
+    assert set(faults.verdicts(fault(), CAUGHT_BY[fault]).values()) == {"disagree"}
+
+
+def test_right_draws_with_many_divergences_are_inconclusive():
+    assert faults.verdicts(faults.OneDrawInTwentyDiverges(), ["posterior"]) == {"posterior": "inconclusive"}

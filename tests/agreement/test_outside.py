@@ -8,8 +8,10 @@ import xarray as xr
 from crossbayes import Problem, Settings, native, solve
 from crossbayes.agreement import against
 from crossbayes.agreement.outside import read_draws
+from crossbayes.compiler.program import lower
 from crossbayes.errors import InputError
-from crossbayes.language import Gamma, Model
+from crossbayes.language import Gamma, Model, Normal
+from crossbayes.sampled import Sampled
 from tests.agreement.studies import SKEWED
 
 LABELS = ["b", "a, c", "3", "d"]
@@ -112,10 +114,11 @@ def test_real_cmdstan_files(tmp_path, options):
     assert against(SKEWED, files).verdict == "agree"
 
 
-def test_chains_of_unequal_length_keep_their_ends(tmp_path, capsys):
+def test_chains_of_unequal_length_keep_their_ends(tmp_path):
     pd.DataFrame({"chain": [1] * 6 + [2] * 4, "alpha": range(10)}).to_csv(tmp_path / "draws.csv", index=False)
-    assert read_draws(tmp_path / "draws.csv", PROBLEM).values["alpha"].tolist() == [[2, 3, 4, 5], [6, 7, 8, 9]]
-    assert "differ in length" in capsys.readouterr().err
+    notes = []
+    assert read_draws(tmp_path / "draws.csv", PROBLEM, notes).values["alpha"].tolist() == [[2, 3, 4, 5], [6, 7, 8, 9]]
+    assert "differ in length" in notes[0]
 
 
 @pytest.mark.parametrize(
@@ -150,3 +153,110 @@ def test_other_bad_input(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             read_draws(source, PROBLEM)
+
+
+def three_members(labels):
+    m = Model()
+    with m.plate("group"):
+        m.sample("theta", Normal(loc=m.data("centre"), scale=1))
+    return Problem(m.build(), {"centre": [0, 10, 20]}, labels={"group": labels})
+
+
+THETA = np.random.default_rng(0).normal([0, 10, 20], 1, (2, 400, 3))
+CHAIN = {"chain": np.repeat([1, 2], 400)}
+
+
+@pytest.mark.parametrize(
+    ("columns", "noted"),
+    [
+        ({"theta.1": 0, "theta.2": 1, "theta.3": 2}, ""),
+        ({"theta.3": 2, "theta.1": 0, "theta.2": 1}, ""),
+        ({"lp__": 0, "theta[3]": 2, "theta[1]": 0, "theta[2]": 1}, ""),
+        ({"theta[1]": 0, "theta[2]": 1, "theta[3]": 2}, "positions"),
+        ({"theta[3]": 0, "theta[1]": 1, "theta[2]": 2}, ""),
+        ({"theta[2]": 2, "theta[1]": 1, "theta[3]": 0}, "labels"),
+    ],
+)
+def test_labels_that_look_like_positions_in_a_csv(tmp_path, columns, noted):
+    frame = pd.DataFrame(CHAIN | {name: THETA[..., member].ravel() for name, member in columns.items()})
+    frame.to_csv(tmp_path / "draws.csv", index=False)
+    notes = []
+    assert (read_draws(tmp_path / "draws.csv", three_members(["3", "1", "2"]), notes).values["theta"] == THETA).all()
+    assert [note.split()[-1] for note in notes] == [f"{noted}."] * bool(noted)
+
+
+@pytest.mark.parametrize(
+    ("labels", "dimension", "coordinates", "order"),
+    [
+        ("201", "theta_dim_0", [0, 1, 2], [0, 1, 2]),
+        ("312", "theta_dim_0", [1, 2, 3], [0, 1, 2]),
+        ("201", "group", [0, 1, 2], [0, 1, 2]),
+        ("201", "group", None, [0, 1, 2]),
+        ("201", "group", ["0", "1", "2"], [1, 2, 0]),
+        ("312", "group", [1, 2, 3], [1, 2, 0]),
+    ],
+)
+def test_labels_that_look_like_positions_in_netcdf(tmp_path, labels, dimension, coordinates, order):
+    dataset = xr.Dataset({"theta": (("chain", "draw", dimension), THETA[..., order])})
+    dataset = dataset.assign_coords({dimension: coordinates} if coordinates else {})
+    dataset.to_netcdf(tmp_path / "draws.nc", group="posterior", engine="h5netcdf")
+    assert (read_draws(tmp_path / "draws.nc", three_members(list(labels))).values["theta"] == THETA).all()
+
+
+def test_the_names_that_generated_code_uses(tmp_path):
+    m = Model()
+    for name in ("lambda", "lambda_"):
+        m.sample(name, Normal(loc=0, scale=1))
+    problem = Problem(m.build(), {})
+    identifiers = lower(problem.marginalised).identifiers
+    assert identifiers["lambda"] == "lambda_"
+    for names in (list(identifiers), list(identifiers.values())):
+        arrays = {name: THETA[..., i] for i, name in enumerate(names)}
+        pd.DataFrame(CHAIN | {name: x.ravel() for name, x in arrays.items()}).to_csv(tmp_path / "draws.csv")
+        dataset = xr.Dataset({name: (("chain", "draw"), x) for name, x in arrays.items()})
+        dataset.to_netcdf(tmp_path / "draws.nc", group="posterior", engine="h5netcdf")
+        for source in (arrays, tmp_path / "draws.csv", tmp_path / "draws.nc"):
+            values = read_draws(source, problem).values
+            assert (np.stack([values["lambda"], values["lambda_"]], axis=-1) == THETA[..., :2]).all()
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(400, "agree"), (20, "inconclusive")])
+def test_divergences_are_read(tmp_path, every, verdict):
+    problem, diverging = three_members(list("abc")), np.tile(np.arange(400) % every == 0, (2, 1))
+    columns = CHAIN | {f"theta.{i + 1}": THETA[..., i].ravel() for i in range(3)}
+    pd.DataFrame(columns | {"divergent__": 1 * diverging.ravel()}).to_csv(tmp_path / "stan.csv")
+    pd.DataFrame(columns | {"diverging": diverging.ravel()}).to_csv(tmp_path / "pandas.csv")
+    Sampled(problem, Settings(), {"theta": THETA}, diverging).to_datatree().to_netcdf(
+        tmp_path / "draws.nc", engine="h5netcdf"
+    )
+    for source in (*tmp_path.iterdir(), {"theta": THETA, "diverging": diverging}):
+        assert (read_draws(source, problem).diverging == diverging).all()
+    assert against(problem, tmp_path / "draws.nc").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("sd", "shift", "form", "verdict", "named"),
+    [
+        (0.01, 0, "%.8g", "inconclusive", "8 significant digits"),
+        (0.04, 0, "%.8g", "inconclusive", "8 significant digits"),
+        (0.2, 0, "%.8g", "agree", "8 significant digits"),
+        (0.2, 0.06, "%.8g", "disagree", "8 significant digits"),
+        (0.04, 1, "%.8g", "disagree", "8 significant digits"),
+        (0.4, 0, np.float32, "agree", "single precision"),
+        (0.01, 0, "%.14g", "agree", None),
+    ],
+)
+def test_rounding_in_written_draws_is_named_and_not_blamed(tmp_path, sd, shift, form, verdict, named):
+    m = Model()
+    m.sample("epoch", Normal(loc=2459000.53, scale=sd))
+    m.sample("small", Gamma(shape=0.5, rate=1))
+    rng = np.random.default_rng(0)
+    epoch, small = rng.normal(2459000.53 + shift, sd, 4000), rng.gamma(0.5, size=4000).round(3)
+    frame = pd.DataFrame({"chain": np.arange(4000) // 1000, "epoch": epoch, "small": small})
+    if isinstance(form, str):
+        frame.to_csv(tmp_path / "draws.csv", float_format=form)
+    else:
+        frame.astype({"epoch": form}).to_csv(tmp_path / "draws.csv")
+    report = against(Problem(m.build(), {}), tmp_path / "draws.csv")
+    assert report.verdict == verdict, report
+    assert [named in note for note in report.notes if "rounded" in note] == [True] * bool(named)

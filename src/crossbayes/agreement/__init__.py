@@ -5,8 +5,9 @@
 
 from crossbayes.agreement.calibration import Calibration, calibrate
 from crossbayes.agreement.decision import judge
+from crossbayes.agreement.judging import against
 from crossbayes.agreement.report import Report
-from crossbayes.agreement.suite import against, agree
+from crossbayes.agreement.suite import agree
 from crossbayes.agreement.verdicts import Judgement, Verdict
 from crossbayes.agreement.workload import Case, Probe, Target, Workload, select_targets
 

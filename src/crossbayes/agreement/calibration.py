@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbayes.agreement.bands import Bands
-from crossbayes.agreement.evidence import draws_of
-from crossbayes.agreement.verdicts import LEVEL, Judgement
+from crossbayes.agreement.evidence import draws_of, fit_on
+from crossbayes.agreement.verdicts import LEVEL, Judgement, cause_of
+from crossbayes.backend import load_backend
 from crossbayes.diagnostics import ess_bulk
-from crossbayes.errors import FitError, InputError
+from crossbayes.errors import InputError
 from crossbayes.execution import run_tasks
-from crossbayes.inference import solve
 from crossbayes.language.expr import Expr, spread
 from crossbayes.problem import Problem
 from crossbayes.progress import progress_bar
@@ -87,6 +87,7 @@ def calibrate(
     check_simulations(simulations)
     if template.shape:
         raise InputError("calibration needs a single fit, not a grid")
+    load_backend(settings.backend)  # one that is not installed is an error, and no verdict
     if settings.backend == "exact":  # its draws are independent
         settings = replace(settings, chains=1, draws=KEPT)
     elif (settings.chains or 1) * settings.draws < KEPT:
@@ -123,9 +124,9 @@ def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _R
     settings = replace(settings, seed=int(rng.integers(2**63)))  # equal data must not get equal draws
     try:
         problem = template.with_data(data)
-        posterior = draws_of(solve(problem, settings))
-    except (FitError, InputError) as error:
-        return _Ranked({}, str(error))
+        posterior = draws_of(fit_on(problem, settings))
+    except Exception as error:  # however a backend fails, the other simulations go on
+        return _Ranked({}, cause_of(error))
 
     # The truth goes first in one chain with the draws, so that the same arithmetic gives both their quantities.
     values = {}

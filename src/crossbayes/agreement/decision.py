@@ -1,7 +1,8 @@
 """One verdict on all the fits of a sampler, with a bound on the chance of a false alarm.
 
 The risk is shared out in advance, as in a weighted Bonferroni test, so the bound holds however the statistics are
-correlated: equally among the variables; then between single fits and the pool of them all; then among the aspects.
+correlated: a part for the joint, and the rest equally among the variables; then between single fits and the pool of
+them all; then among the aspects.
 """
 
 from collections import defaultdict
@@ -21,6 +22,7 @@ from crossbayes.special import Array
 ENOUGH_ESS = 500
 """Over all the fits. With fewer effective draws, finding nothing is inconclusive."""
 
+_JOINT_SHARE = 0.2
 _STRAY_SHARE = 0.1
 _ASPECT_SHARES = np.array([0.4, 0.4, 0.05, 0.05, *[0.1 / BINS] * BINS])
 _TOLERATED_TROUBLE = 0.02
@@ -57,8 +59,13 @@ def decide(evidence: Sequence[Evidence], level: float = LEVEL) -> Judgement:
 
     judgement = Judgement(verdict="agree")
     if by_name:
-        families = [_Family(name, fits, 1 / len(by_name)) for name, fits in by_name.items()]
-        worst = min((test for family in families for test in family.tests()), key=lambda test: test.p)
+        joint = {name for name, fits in by_name.items() if fits[0][1].joint}
+        shares = dict.fromkeys(by_name, (1 - _JOINT_SHARE * bool(joint)) / (len(by_name) - len(joint)))
+        shares |= {name: _JOINT_SHARE / len(joint) for name in joint}
+        families = [_Family(name, fits, shares[name]) for name, fits in by_name.items()]
+        tests = [(test, family.name in joint) for family in families for test in family.tests()]
+        # A variable that is wrong by itself spoils the joint too, and says more about the cause.
+        worst = min([test for test, is_joint in tests if test.p < level and not is_joint] or [t for t, _ in tests])
         limits = [family.detectable(level) for family in families if family.continuous]
         judgement = Judgement(
             verdict="disagree" if worst.p < level else "agree",
@@ -80,6 +87,8 @@ def decide(evidence: Sequence[Evidence], level: float = LEVEL) -> Judgement:
 
 def _doubt(evidence: Sequence[Evidence]) -> str:
     """Why finding nothing would mean little, if it would."""
+    if doubted := [fit for fit in evidence if fit.doubt]:
+        return _tally(doubted, evidence, doubted[0].doubt)
     untested = [fit for fit in evidence if not fit.variables]
     troubled = [fit for fit in evidence if fit.trouble]
     # A chain that never moved is no accident, however many others did.

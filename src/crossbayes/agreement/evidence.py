@@ -1,31 +1,34 @@
 """Comparing the draws of each fit with the exact posterior, or with another sampler's draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, cast
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from crossbayes import diagnostics
+from crossbayes.agreement import joint
+from crossbayes.agreement.rounding import Rounding
 from crossbayes.agreement.scores import LEVELS, Bins, Errors, measure
+from crossbayes.backend import load_backend
 from crossbayes.export import element_names
-from crossbayes.inference import solve
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
+from crossbayes.quadrature import Quadrature
 from crossbayes.sampled import Sampled
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 
-if TYPE_CHECKING:
-    from crossbayes.backends.exact.posterior import Integrated
-
 FAR = 1e-7
 """Draws beyond this quantile, at either end, are strays."""
 
-_UNUSABLE_RHAT = 1.1
-_UNUSABLE_ESS = 20
+_MAX_RHAT, _UNUSABLE_RHAT = 1.05, 1.1
+_MIN_ESS, _UNUSABLE_ESS = 50, 20
 _MOSTLY_ONE_VALUE = 0.9
+_GROSSLY_DIVERGENT = 0.1
+_EXACT_DRAWS, _FEWEST_EXACT_DRAWS, _MOST_EXACT_VALUES = 4000, 400, 400_000
+"""The exact posterior's joint is known through draws, and each costs an integral for every member of a plate."""
 
 
 class Variable(NamedTuple):
@@ -37,6 +40,8 @@ class Variable(NamedTuple):
     together: Errors
     strays: tuple[float, float] | None = None
     """The share of the draws that are strays, and the most that is expected."""
+    joint: bool = False
+    """Whether the members are functions of several variables."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Evidence:
     """What is wrong with the chains, if anything."""
     failure: str = ""
     """Why there was no result."""
+    doubt: str = ""
+    """Trouble that is no accident, however many other fits are free of it."""
 
     @property
     def label(self) -> str:
@@ -68,39 +75,56 @@ class _Marginal(NamedTuple):
 class Reference:
     """The exact posterior of a problem, ready to be compared with any number of samplers.
 
-    Raises `UnsupportedError` where the exact backend does not apply.
+    `roundings` says what the draws of each parameter lost when they were written. Raises `UnsupportedError` or
+    `FitError` where the exact backend does not apply.
     """
 
-    def __init__(self, problem: Problem, name: str = "") -> None:
-        self.problem, self.name = problem, name
-        self.exact = cast("Integrated", solve(problem, Settings(backend="exact")))
+    def __init__(self, problem: Problem, name: str = "", roundings: Mapping[str, Rounding] | None = None) -> None:
+        self.problem, self.name, self._roundings = problem, name, roundings or {}
+        members = sum(np.prod(problem.shape_of(site.leaf), dtype=int) for site in problem.spec.parameters)
+        count = int(np.clip(_MOST_EXACT_VALUES // max(members, 1), _FEWEST_EXACT_DRAWS, _EXACT_DRAWS))
+        # A seed of its own keeps its draws apart from those of an exact posterior that is under test.
+        self.exact = fit_on(problem, Settings(backend="exact", chains=2, draws=count // 2, seed=2**62))
+        self._drawn: dict[str, Array] = {}
+        self._marginals = self._find_marginals(cast(Quadrature, self.exact))
 
     def compare(self, posterior: Sampled, *, only_given: bool = False) -> list[Evidence]:
         """Discrete variables that were summed out are drawn afresh, unless `only_given`."""
         found = []
         for fit, marginals in zip(_fits(posterior, only_given), self._marginals, strict=True):
             bins = {name: marginals[name].bins for name in fit.draws}
-            variables, ess, trouble = _assess(fit, bins)
+            variables, ess, trouble, slowest = _assess(fit, bins)
             for name, variable in variables.items():
                 draws, (_, ends, beyond) = fit.draws[name], marginals[name]
                 strays = (draws < ends[:, :1, None]) | (draws > ends[:, 1:, None])
                 variables[name] = variable._replace(strays=(float(strays.mean()), beyond))
-            found.append(Evidence(self.name, fit.setting, variables, ess, trouble, fit.failure))
+            if variables:
+                variables |= _joint(fit, list(posterior.values), partial(self._draws, fit.place), (slowest, 1))
+            found.append(Evidence(self.name, fit.setting, variables, ess, trouble, fit.failure, fit.doubt))
         return found
 
-    @cached_property
-    def _marginals(self) -> list[dict[str, _Marginal]]:
+    def _draws(self, index: tuple[int, ...], name: str) -> Array:
+        if name not in self._drawn:
+            self._drawn[name] = draws_of(self.exact).draws(name)
+        draws = _by_member(self._drawn[name][index])
+        return self._roundings[name](draws) if name in self._roundings else draws
+
+    def _find_marginals(self, exact: Quadrature) -> list[dict[str, _Marginal]]:
         problem, levels = self.problem, np.array([FAR, *LEVELS, 1 - FAR])
         found: list[dict[str, _Marginal]] = [{} for _ in problem.fits]
         for site in problem.spec.parameters:
-            quantiles = self.exact.quantile(site.name, levels)
-            reached = np.stack([self.exact.cdf(site.name, quantile) for quantile in quantiles])
+            quantiles = exact.quantile(site.name, levels)
+            if rounding := self._roundings.get(site.name):  # no edge may part numbers that are written alike
+                written = rounding(quantiles)
+                half = rounding.step(written) / 2
+                quantiles = np.concatenate([written[:1] - half[:1], written[1:] + half[1:]])
+            reached = np.stack([exact.cdf(site.name, quantile) for quantile in quantiles])
             for index, marginals in zip(np.ndindex(problem.shape), found, strict=True):
                 marginals[site.name] = _marginal(quantiles[:, *index], reached[:, *index])
         for index, marginals in zip(np.ndindex(problem.shape), found, strict=True):
-            exact = self.exact[index] if index and problem.spec.discretes else self.exact
+            one = exact[index] if index and problem.spec.discretes else exact
             for site in problem.spec.discretes:
-                pmf = exact.pmf(site.name)
+                pmf = one.pmf(site.name)
                 quantiles = pmf.quantile(levels)
                 reached = pmf.cdf(quantiles)
                 reached[0] = pmf.cdf(quantiles[0] - 1)
@@ -115,23 +139,26 @@ def compare_pair(first: Sampled, second: Sampled, name: str = "", *, only_given:
         if failure := one.failure or other.failure:
             found.append(Evidence(name, one.setting, failure=failure))
             continue
-        bins = {
-            key: Bins.of_draws(np.hstack([fit.draws[key].reshape(len(draws), -1) for fit in (one, other)]))
-            for key, draws in one.draws.items()
-        }
-        (ours, ess, trouble), (theirs, other_ess, other_trouble) = _assess(one, bins), _assess(other, bins)
-        variables = {
-            key: own._replace(each=own.each.less(theirs[key].each), together=own.together.less(theirs[key].together))
-            for key, own in ours.items()
-            if theirs
-        }
-        found.append(Evidence(name, one.setting, variables, min(ess, other_ess), trouble or other_trouble))
+        bins = {key: _pooled_bins(draws, other.draws[key]) for key, draws in one.draws.items()}
+        ours, theirs = _assess(one, bins), _assess(other, bins)
+        variables = {}
+        if ours.variables and theirs.variables:
+            variables = {key: _difference(own, theirs.variables[key]) for key, own in ours.variables.items()}
+            drawn = [key for key in bins if key in first.values or key in second.values]
+            variables |= _joint(one, drawn, other.draws.__getitem__, (ours.slowest, theirs.slowest))
+        ess, trouble = min(ours.ess, theirs.ess), ours.trouble or theirs.trouble
+        found.append(Evidence(name, one.setting, variables, ess, trouble, doubt=one.doubt or other.doubt))
     return found
+
+
+def fit_on(problem: Problem, settings: Settings) -> Posterior:
+    """Like `solve`, but with no warning of a bad fit, which is for the verdict to tell."""
+    return load_backend(settings.backend).solve(problem, settings.with_default_chains(4))
 
 
 def draws_of(posterior: Posterior) -> Sampled:
     """A sampler's posterior as it is, or independent draws from the exact one."""
-    return posterior if isinstance(posterior, Sampled) else cast("Integrated", posterior).sampled
+    return posterior if isinstance(posterior, Sampled) else cast(Quadrature, posterior).sampled
 
 
 def setting_of(problem: Problem, index: tuple[int, ...]) -> str:
@@ -140,10 +167,33 @@ def setting_of(problem: Problem, index: tuple[int, ...]) -> str:
 
 class _Fit(NamedTuple):
     posterior: Sampled
-    setting: str
+    place: tuple[int, ...]
     draws: dict[str, Array]
     """Each of shape (member, chain, draw), with the continuous variables first."""
     failure: str = ""
+
+    @property
+    def setting(self) -> str:
+        return setting_of(self.posterior.problem, self.place)
+
+    @property
+    def doubt(self) -> str:
+        return divergences(self.posterior.diverging[self.place], _GROSSLY_DIVERGENT)
+
+
+class _Assessed(NamedTuple):
+    variables: dict[str, Variable]
+    """Empty if the chains mixed too badly to have standard errors."""
+    ess: float = 0
+    trouble: str = ""
+    slowest: float = 1
+    """The longest autocorrelation time of a continuous parameter."""
+
+
+def divergences(diverging: Array, tolerated: float = diagnostics.MAX_DIVERGENT_SHARE) -> str:
+    """How many draws diverged, if that is too many."""
+    count = int(diverging.sum())
+    return f"{count:,} of {diverging.size:,} draws are divergent" if count > tolerated * diverging.size else ""
 
 
 def _fits(posterior: Sampled, only_given: bool) -> list[_Fit]:
@@ -153,11 +203,47 @@ def _fits(posterior: Sampled, only_given: bool) -> list[_Fit]:
     ]
     every = {name: posterior.values[name] if name in posterior.values else posterior.draws(name) for name in names}
     for index in np.ndindex(posterior.problem.shape):
-        draws = {name: np.moveaxis(x[index].reshape(*x[index].shape[:2], -1), 2, 0) for name, x in every.items()}
+        draws = {name: _by_member(x[index]) for name, x in every.items()}
         broken = (f"some draws of {name} are not numbers" for name, x in draws.items() if np.isnan(x).any())
         failure = posterior.failures.get(index) or next(broken, "")
-        fits.append(_Fit(posterior, setting_of(posterior.problem, index), {} if failure else draws, failure))
+        fits.append(_Fit(posterior, index, {} if failure else draws, failure))
     return fits
+
+
+def _by_member(draws: Array) -> Array:
+    return np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+
+
+def _pooled_bins(first: Array, second: Array) -> Bins:
+    return Bins.of_draws(np.hstack([draws.reshape(len(draws), -1) for draws in (first, second)]))
+
+
+def _difference(first: Variable, second: Variable) -> Variable:
+    return first._replace(each=first.each.less(second.each), together=first.together.less(second.together))
+
+
+def _joint(
+    fit: _Fit, names: Sequence[str], other: Callable[[str], Array], slowest: tuple[float, float]
+) -> dict[str, Variable]:
+    """How the variables called `names` vary together in `fit`, less how they do in the `other` draws."""
+    ours = {name: fit.draws[name] for name in names}
+    if sum(map(len, ours.values())) < 2:
+        return {}
+    theirs, problem = {name: other(name) for name in names}, fit.posterior.problem
+    continuous = [site.name for site in problem.spec.parameters]
+
+    def compared(quantities: joint.Quantities, least_times: tuple[float, float] = (1, 1)) -> Variable:
+        members, *sides = quantities
+        bins = _pooled_bins(quantities.first, quantities.second)
+        each = (measure(x, bins, time) for x, time in zip(sides, least_times, strict=True))
+        return _difference(*(Variable(members, False, *errors, joint=True) for errors in each))
+
+    pairs = joint.pairs({name: element_names(fit.posterior, name) for name in names}, ours, theirs)
+    found = {"joint pairs": compared(pairs, slowest if len(names) > len(continuous) else (1, 1))}
+    if sum(len(ours[name]) for name in continuous) > 1:
+        single = problem[fit.place] if fit.place else problem
+        found["joint log density"] = compared(joint.log_densities(single, ours, theirs))
+    return found
 
 
 def _marginal(quantiles: Array, reached: Array) -> _Marginal:
@@ -166,23 +252,23 @@ def _marginal(quantiles: Array, reached: Array) -> _Marginal:
     return _Marginal(Bins(quantiles[:, 1:-1], reached[:, 1:-1]), quantiles[:, [0, -1]], float(beyond.mean()))
 
 
-def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> tuple[dict[str, Variable], float, str]:
-    """The errors of each variable, the least effective sample size, and any trouble with the chains."""
+def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> _Assessed:
     if fit.failure:
-        return {}, 0, ""
+        return _Assessed({})
     continuous = {site.name for site in fit.posterior.problem.spec.parameters}
     drawn = {name: fit.draws[name] for name in bins if name in fit.posterior.values} or fit.draws
     for name, draws in drawn.items():
         should_move = bins[name].probabilities.max(axis=1) < _MOSTLY_ONE_VALUE
         if ((np.ptp(draws, axis=2) == 0).any(axis=1) & (should_move | (name in continuous))).any():
-            return {}, 0, f"a chain of {name} is stuck"
+            return _Assessed({}, 0, f"a chain of {name} is stuck")
     sizes = {name: float(diagnostics.ess_bulk(draws).min()) for name, draws in drawn.items()}
     ess = min(sizes.values())
     rhat = max(float(np.fmax.reduce(diagnostics.rhat(draws), initial=1)) for draws in drawn.values())
-    trouble = f"R-hat is {rhat:.3g}" if rhat > diagnostics.MAX_RHAT else ""
-    trouble = trouble or (f"the ESS is {ess:.0f}" if ess < diagnostics.MIN_ESS else "")
+    trouble = divergences(fit.posterior.diverging[fit.place])
+    trouble = trouble or (f"R-hat is {rhat:.3g}" if rhat > _MAX_RHAT else "")
+    trouble = trouble or (f"the ESS is {ess:.0f}" if ess < _MIN_ESS else "")
     if rhat > _UNUSABLE_RHAT or ess < _UNUSABLE_ESS:
-        return {}, ess, trouble
+        return _Assessed({}, ess, trouble)
 
     # A discrete variable that seldom changes cannot show how slowly it mixes, so the continuous ones speak for it.
     slowest = max([1, *(drawn[name][0].size / sizes[name] for name in continuous)])
@@ -194,4 +280,4 @@ def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> tuple[dict[str, Variable], f
         )
         for name in bins
     }
-    return variables, ess, trouble
+    return _Assessed(variables, ess, trouble, slowest)

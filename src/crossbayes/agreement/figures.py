@@ -13,13 +13,12 @@ from crossbayes.agreement.scores import MEAN
 from crossbayes.export import element_names
 from crossbayes.pages import COLOURS, GREY, INK, new_figure, plain
 from crossbayes.posterior import Posterior
+from crossbayes.quadrature import Quadrature
 from crossbayes.sampled import Sampled
 from crossbayes.special import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from crossbayes.backends.exact.posterior import Integrated
 
 _SHADE = "#dfe2e8"
 _MOST_PANELS = 6
@@ -60,7 +59,7 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
             shares = np.histogram(draws[label], edges)[0] / draws[label].size
             axes.stairs(shares, edges, color=next(colours), linewidth=1.2, label=plain(label))
             continue
-        cdf = posterior.pmf(name)[last].cdf if discrete else _cdf(cast("Integrated", posterior), name, last)
+        cdf = posterior.pmf(name)[last].cdf if discrete else _cdf(cast(Quadrature, posterior), name, last)
         axes.stairs(np.diff(cdf(edges)), edges, fill=True, color=_SHADE, label=plain(label), zorder=0)
     if logarithmic:
         axes.set_xscale("log")
@@ -71,7 +70,7 @@ def _last_member(draws: Array) -> Array:
     return draws.reshape(draws.shape[0] * draws.shape[1], -1)[:, -1]
 
 
-def _cdf(exact: "Integrated", name: str, member: tuple[int, ...]) -> Any:
+def _cdf(exact: Quadrature, name: str, member: tuple[int, ...]) -> Any:
     return lambda edges: [exact.cdf(name, edge)[member] for edge in edges]
 
 
@@ -81,8 +80,8 @@ def error_maps(evidence: Mapping[str, Sequence[Evidence]]) -> dict[str, "Figure"
     runs, settings = (list(dict.fromkeys(labels)) for labels in ([f.run for f in fits], [f.setting for f in fits]))
     if len(runs) * len(settings) < 2:
         return {}
-    names = list(dict.fromkeys(name for fit in fits for name in fit.variables))[:_MOST_PANELS]
-    return {name: _error_map(name, evidence, runs, settings) for name in names}
+    names = list(dict.fromkeys(name for fit in fits for name, each in fit.variables.items() if not each.joint))
+    return {name: _error_map(name, evidence, runs, settings) for name in names[:_MOST_PANELS]}
 
 
 def _error_map(name: str, evidence: Mapping[str, Sequence[Evidence]], runs: list[str], settings: list[str]) -> "Figure":

@@ -1,6 +1,6 @@
 """Density parity: each backend's own log density and gradient, at the same points."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from crossbayes.agreement.workload import EXACT, Probe, Target
 from crossbayes.backend import Density
 from crossbayes.compiler.graph import terms
 from crossbayes.compiler.transforms import constrain
+from crossbayes.errors import FitError
 from crossbayes.inference import log_density
 from crossbayes.language.distribution import Scalar, is_finite
 from crossbayes.language.expr import ZERO, by_draw, spread
@@ -22,10 +23,17 @@ from crossbayes.special import Array
 TOLERANCE = 1e-9
 """Relative to the larger of 1 and the value."""
 ROUNDING = 16 * float(np.finfo(float).eps)
-"""Relative to the sizes of the terms that are summed, which no arithmetic in doubles can escape."""
+"""What an oracle allows, relative to the sizes of the terms that are summed. No arithmetic in doubles escapes it."""
 
-_POINTS = 13
+_POINTS, _FEWEST_POINTS = 13, 3
+_COST_OF_ALL_POINTS = 10_000_000
 _REACH = 1e6
+_OTHER_SCALES = (0.03, 1e-3, 5, 3e-5)
+"""Tried in turn while too few points tell anything, as where a predictor is in the thousands."""
+_TELLING = 1e-6
+"""A point tells something if rounding can move its log density by less than this share."""
+_NO_DENSITY = -1e29
+"""Sums over discrete variables write -1e30 for log 0."""
 
 
 class Gap(NamedTuple):
@@ -33,60 +41,121 @@ class Gap(NamedTuple):
     """Of the tolerance."""
     fit: str
     quantity: str
+    reason: str = ""
+    """Set where one side is a finite number and the other is not."""
 
 
 class Expected:
-    """What every backend should report for one probe."""
+    """What every backend should report for one probe: `density` at `points`, give or take `slack` for rounding."""
 
     def __init__(self, probe: Probe, seed: int = 0) -> None:
-        self.probe, problem = probe, probe.problem
-        self.points = points_for(problem, seed)
-        self.density = probe.oracle(self.points) if probe.oracle else log_density(problem, self.points, Settings())
+        from crossbayes.agreement.precise import PreciseDensity
+
+        self.probe, problem, rng = probe, probe.problem, np.random.default_rng(seed)
+        self.shortened = False
+        if probe.oracle:
+            self.points = points_for(problem, rng)
+            self.density, rounding = probe.oracle(self.points), ROUNDING * _size_of_terms(problem, self.points)
+            self.slack = Density(rounding, dict.fromkeys(self.points, rounding))
+        else:
+            precise = PreciseDensity(problem)
+            count = int(np.clip(_COST_OF_ALL_POINTS // precise.cost, _FEWEST_POINTS, _POINTS))
+            self.points, self.shortened = points_for(problem, rng, count), precise.shortened
+            self.density, self.slack = precise.bounded(self.points)
+            for scale in _OTHER_SCALES:
+                if self.telling.sum() >= _FEWEST_POINTS:
+                    break
+                more = {name: scale * rng.uniform(-2, 2, x[:_FEWEST_POINTS].shape) for name, x in self.points.items()}
+                density, slack = precise.bounded(more)
+                self.points = {name: np.concatenate([x, more[name]]) for name, x in self.points.items()}
+                self.density, self.slack = _joined([self.density, density]), _joined([self.slack, slack])
         self._values = _constrained(problem, self.points)
-        self._prior = log_density(_prior_alone(problem), self.points, Settings())
-        self._rounding = ROUNDING * _size_of_terms(problem, self._values)
+        self._prior = PreciseDensity(_prior_alone(problem))(self.points)
+
+    @property
+    def telling(self) -> Array:
+        """The points at which the density is above zero, and doubles can work it out."""
+        value = self.density.value
+        return np.asarray((value > _NO_DENSITY) & (self.slack.value < _TELLING * np.fmax(1, abs(value))))
 
     def gaps(self, found: Density) -> Iterator[Gap]:
         """Where the prior is the larger part, the tolerance is that of the likelihood alone."""
-        parts = [("value", found.value, self.density.value, self._prior.value)]
-        parts += [
-            (f"gradient of {name}", found.gradient[name], wanted, self._prior.gradient[name])
-            for name, wanted in self.density.gradient.items()
-        ]
-        for name, *arrays in parts:
-            got, wanted, prior = (array.reshape(len(self._rounding), -1) for array in arrays)
-            usable = np.isfinite(wanted) & np.isfinite(self.density.value)[:, None]
-            for whole, scale in (("joint", wanted), ("likelihood", wanted - prior)):
-                with np.errstate(invalid="ignore"):
-                    shares = abs(got - wanted) / (TOLERANCE * np.fmax(1, abs(scale)) + self._rounding[:, None])
-                worst = np.where(usable, np.nan_to_num(shares, nan=np.inf, posinf=np.inf), -1).max(axis=1)
-                if worst.max() >= 0:
-                    yield Gap(float(worst.max()), self._place(int(worst.argmax())), f"{whole} {name}")
+        judged = np.isfinite(self.slack.value)
+        ours, theirs = self.density.value > _NO_DENSITY, found.value > _NO_DENSITY  # NaN too means zero density
+        if (unlike := judged & (ours != theirs)).any():
+            point = int(unlike.argmax())
+            wanted = self.density.value[point] if ours[point] else -np.inf
+            reason = f"the log density is {found.value[point]:.6g}, and should be {wanted:.6g}"
+            yield Gap(np.inf, self._place(point), "value", reason)
+
+        densities = (found, self.density, self._prior, self.slack)
+        parts = {"value": [each.value for each in densities]}
+        parts |= {f"gradient of {name}": [each.gradient[name] for each in densities] for name in self.points}
+        for name, arrays in parts.items():
+            got, wanted, prior, slack = (array.reshape(len(judged), -1) for array in arrays)
+            usable = (judged & ours & theirs)[:, None] & np.isfinite(wanted) & np.isfinite(slack)
+            if (broken := usable & ~np.isfinite(got)).any():
+                reason = f"the {name} is {got[broken][0]}, and should be {wanted[broken][0]:.6g}"
+                yield Gap(np.inf, self._place(int(broken.any(axis=1).argmax())), name, reason)
+                continue
+            with np.errstate(all="ignore"):
+                for whole, scale in (("joint", wanted), ("likelihood", wanted - prior)):
+                    shares = abs(got - wanted) / (TOLERANCE * np.fmax(1, abs(scale)) + slack)
+                    worst = np.where(usable, shares, -1).max(axis=1)
+                    if worst.max() >= 0:
+                        yield Gap(float(worst.max()), self._place(int(worst.argmax())), f"{whole} {name}")
 
     def _place(self, point: int) -> str:
-        (name, values), *others = self._values.items()
-        where = f"point {point + 1}" if others or values[0].size > 1 else f"{name}={values[point].item():.3g}"
-        return ", ".join(filter(None, (self.probe.name, where)))
+        few = sum(values[0].size for values in self._values.values()) == len(self._values) <= 3
+        values = (f"{name}={values[point].item():.3g}" for name, values in self._values.items())
+        return ", ".join(filter(None, (self.probe.name, " ".join(values) if few else f"point {point + 1}")))
 
 
-def check_parity(expected: Iterable[Expected], target: Target = EXACT) -> Judgement:
+def check_parity(expected: Sequence[Expected], target: Target = EXACT) -> Judgement:
     settings = target.configure(Settings())
-    gaps = [gap for each in expected for gap in each.gaps(log_density(each.probe.problem, each.points, settings))]
-    if not gaps:
-        return Judgement(verdict="inconclusive", reason="the log density is not finite at any of the points")
-    share, fit, quantity = max(gaps, key=lambda gap: gap.share)
-    return Judgement(verdict="agree" if share <= 1 else "disagree", fit=fit, quantity=quantity, error=share)
+    gaps = [gap for each in expected for gap in each.gaps(_reported(each.probe.problem, each.points, settings))]
+    worst = max(gaps, key=lambda gap: gap.share, default=Gap(0, "", ""))
+    if worst.reason:
+        return Judgement(verdict="disagree", fit=worst.fit, quantity=worst.quantity, reason=worst.reason)
+    if worst.share <= 1 and not any(each.telling.any() for each in expected):
+        return Judgement(verdict="inconclusive", reason="at every point tried, the density is 0 or lost to rounding")
+    return Judgement(
+        verdict="agree" if worst.share <= 1 else "disagree", fit=worst.fit, quantity=worst.quantity, error=worst.share
+    )
 
 
-def points_for(problem: Problem, seed: int = 0) -> dict[str, Array]:
+def points_for(problem: Problem, rng: np.random.Generator, count: int = _POINTS) -> dict[str, Array]:
     """Unconstrained. A lone positive parameter runs from 1e-6 to 1e6; others lie where samplers start."""
-    sites, rng = problem.spec.parameters, np.random.default_rng(seed)
-    shapes = {site.name: (_POINTS, *problem.shape_of(site.leaf)) for site in sites}
+    sites = problem.spec.parameters
+    shapes = {site.name: (count, *problem.shape_of(site.leaf)) for site in sites}
     if len(sites) == 1 and [is_finite(end) for end in sites[0].scalar.support] == [True, False]:
-        line = np.linspace(-np.log(_REACH), np.log(_REACH), _POINTS)
-        line[1:-1] += rng.uniform(-0.5, 0.5, _POINTS - 2)  # at exactly 1, many a mistake vanishes
+        line = np.linspace(-np.log(_REACH), np.log(_REACH), count)
+        line[1:-1] += rng.uniform(-0.5, 0.5, count - 2)  # at exactly 1, many a mistake vanishes
         return {name: rng.permuted((np.zeros(shape).T + line).T, axis=0) for name, shape in shapes.items()}
     return {name: rng.uniform(-2, 2, shape) for name, shape in shapes.items()}
+
+
+def _reported(problem: Problem, points: Mapping[str, Array], settings: Settings) -> Density:
+    """A backend may reject a point by raising an error, as Stan does. That means zero density there."""
+    try:
+        return log_density(problem, points, settings)
+    except FitError:
+        found, answered = [], False
+        for place in range(len(next(iter(points.values())))):
+            point = {name: x[place : place + 1] for name, x in points.items()}
+            try:
+                found.append(log_density(problem, point, settings))
+                answered = True
+            except FitError:
+                found.append(Density(np.array([-np.inf]), {name: x * np.nan for name, x in point.items()}))
+        if not answered:
+            raise
+        return _joined(found)
+
+
+def _joined(densities: Iterable[Density]) -> Density:
+    values, gradients = zip(*densities, strict=True)
+    return Density(np.concatenate(values), {key: np.concatenate([g[key] for g in gradients]) for key in gradients[0]})
 
 
 def _constrained(problem: Problem, points: Mapping[str, Array]) -> dict[str, Array]:
@@ -104,11 +173,11 @@ def _prior_alone(problem: Problem) -> Problem:
     return Problem(replace(spec, sites=sites, factors=(), reports={}, requirements=()), problem.data)
 
 
-def _size_of_terms(problem: Problem, values: Mapping[str, Array]) -> Array:
+def _size_of_terms(problem: Problem, points: Mapping[str, Array]) -> Array:
     """At each point, the sum of the absolute values of the terms of the log density."""
     spec = problem.collapsed
     factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
     sizes = [spread(sum(map(abs, terms(factor.log_density)), ZERO), factor.plates) for factor in factors]
-    at_points = Sampled(problem, Settings(), {name: value[None] for name, value in values.items()})
+    at_points = Sampled(problem, Settings(), {name: x[None] for name, x in _constrained(problem, points).items()})
     each = (np.nan_to_num(series, posinf=0).reshape(_POINTS, -1).sum(axis=1) for series in at_points.series(*sizes))
     return np.asarray(sum(each))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from platform import python_version
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from crossbayes.agreement.calibration import Calibration
 from crossbayes.agreement.evidence import Evidence
@@ -17,7 +17,7 @@ from crossbayes.table import Table, printable
 
 Check = Literal["density", "posterior", "calibration"]
 
-_LIBRARIES = ("crossbayes", "numpy", "scipy", "numpyro", "jax", "cmdstanpy", "pymc", "nutpie", "mpmath")
+_LIBRARIES = ("crossbayes", "numpy", "scipy", "numpyro", "jax", "cmdstanpy", "pymc", "nutpie", "mpmath", "python-flint")
 
 
 class Finding(NamedTuple):
@@ -42,6 +42,10 @@ class Report:
     """None if no sampler was run."""
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Each backend that is not installed, or that refuses the model, and why."""
+    unchecked: list[str] = field(default_factory=list)
+    """What else the verdict does not cover."""
     pairwise: bool = False
     """Whether the exact backend did not apply."""
     evidence: Mapping[str, Sequence[Evidence]] = field(default_factory=dict)
@@ -58,35 +62,38 @@ class Report:
 
     @property
     def headline(self) -> str:
-        """The verdict, and the finding that has the most to say about it."""
+        """The verdict, the finding that has the most to say about it, and what was not checked."""
         deciding = [finding for finding in self.findings if finding.judgement.verdict == self.verdict]
         if self.verdict == "agree":
             deciding = [finding for finding in deciding if finding.check == "posterior"] or deciding
         check, subject, judgement = min(deciding, key=lambda finding: finding.judgement.p or 0)
-        return f"{self.verdict}. {check.capitalize()} of {subject}: {judgement.detail}."
+        missing = "; ".join([*self.left_out, *self.unchecked])
+        text = f"{self.verdict}. {check.capitalize()} of {subject}: {judgement.detail}."
+        return f"{text} Not checked: {missing}." if missing else text
 
     def table(self) -> Table:
-        """A row for each check of each backend. The fit and quantity are the worst."""
-        return Table.from_rows(
-            {"check": check, "backend": subject, **vars(judgement)} for check, subject, judgement in self.findings
-        )
+        """A row for each check of each backend, and for each backend left out. The fit and quantity are the worst."""
+        return Table.from_rows(self._rows())
 
     def brief(self) -> Table:
         """`table`, cut down for reading."""
         table = Table.from_rows(
             {
-                "check": check,
-                "backend": subject,
-                "verdict": found.verdict,
-                "error": _rounded(found.error),
-                "p": _rounded(found.p),
-                "detects": _rounded(found.detectable),
-                "pooled": _rounded(found.detectable_shared),
-                "worst": found.reason or " in ".join(filter(None, (found.quantity, found.fit))),
+                **{name: row[name] for name in ("check", "backend", "verdict")},
+                "error": _rounded(row["error"]),
+                "p": _rounded(row["p"]),
+                "detects": _rounded(row["detectable"]),
+                "pooled": _rounded(row["detectable_shared"]),
+                "worst": row["reason"] or " in ".join(filter(None, (row["quantity"], row["fit"]))),
             }
-            for check, subject, found in self.findings
+            for row in self._rows()
         )
         return Table({name: cells for name, cells in table.columns.items() if any(x is not None for x in cells)})
+
+    def _rows(self) -> list[dict[str, Any]]:
+        rows = [{"check": check, "backend": subject, **vars(judgement)} for check, subject, judgement in self.findings]
+        blank = vars(Judgement(verdict="inconclusive")) | {"verdict": "not checked"}
+        return rows + [{"check": "all", "backend": name, **blank, "reason": why} for name, why in self.left_out.items()]
 
     def __str__(self) -> str:
         return f"{self.brief()}\n\n{printable(self.headline)}"

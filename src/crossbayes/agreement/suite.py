@@ -1,24 +1,26 @@
 """Running the checks: density parity, posterior agreement and calibration."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib.metadata import requires
 from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
 from crossbayes.agreement.calibration import calibrate, check_simulations
 from crossbayes.agreement.decision import decide
-from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, setting_of
-from crossbayes.agreement.outside import Draws, read_draws
+from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
+from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.parity import Expected, check_parity
-from crossbayes.agreement.report import Finding, Report, Showcase
-from crossbayes.agreement.verdicts import LEVEL, Judgement
+from crossbayes.agreement.report import Check, Finding, Report, Showcase
+from crossbayes.agreement.rounding import Rounding
+from crossbayes.agreement.verdicts import LEVEL, Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, Target, Workload, middle, select_targets
 from crossbayes.backend import load_backend
 from crossbayes.errors import FitError, SetupError, UnsupportedError
 from crossbayes.execution import run_tasks
-from crossbayes.inference import solve
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
 from crossbayes.progress import note, progress_bar
@@ -29,7 +31,8 @@ _CALIBRATION_SHARE = 0.25
 """Of the risk of a false alarm."""
 _EXACT_SIMULATIONS = 1000
 """The exact backend is quick, so it takes at least this many, and tests the shared passes hardest."""
-_REFERENCE_DRAWS = 5000
+_MOST_FOR_EXACT = 3000
+"""Members of parameters. The exact backend's gradient takes a pass over the data for each."""
 
 
 def agree(
@@ -44,6 +47,7 @@ def agree(
     """Run every check on every installed sampler in both modes, or on `targets`.
 
     The backend and mode in `settings` are not used. `simulations` is for each sampler; 0 skips calibration.
+    A backend that fails gets a row that says so, and the others go on.
     """
     workload = what if isinstance(what, Workload) else Workload.of(what)
     settings = (settings or Settings.load()).with_default_chains(workload.chains)
@@ -56,13 +60,15 @@ def agree(
     announce = note if progress else lambda _: None
 
     announce("Comparing log densities (the first run compiles each backend's programs)")
-    targets = _check_densities(workload, targets, report)
+    targets = _check_densities(workload, _loadable(targets, report), report)
 
     announce(f"Comparing the posteriors of {workload.fits:,} fit{'s' * (workload.fits > 1)}")
     level = LEVEL * (1 - _CALIBRATION_SHARE * bool(simulations))
-    _check_posteriors(workload, targets, report, level, progress)
+    targets = _check_posteriors(workload, targets, report, level, progress) if targets else []
 
     calibrated = list(dict.fromkeys([*([] if report.pairwise else [EXACT]), *targets])) if simulations else []
+    if not simulations:
+        report.unchecked.append("calibration, which needs simulations")
     for target in calibrated:
         announce(f"Calibrating {target}")
         count = max(simulations, _EXACT_SIMULATIONS) if target == EXACT else simulations
@@ -79,76 +85,85 @@ def agree(
     return report
 
 
-def against(problem: Problem, draws: Draws, settings: Settings | None = None, *, title: str = "") -> Report:
-    """Judge draws made elsewhere against the exact posterior.
-
-    Where there is none, they are compared with a long run on the backend of `settings`, or on an installed sampler.
-    """
-    theirs, subject = read_draws(draws, problem), "the draws"
-    chains, length = theirs.diverging.shape
-    settings = settings or Settings.load()
-    report = Report(title=title or f"the model {problem.spec.name}", settings=None)
-    report.notes.append(f"Read {chains} chain{'s' * (chains > 1)} of {length:,} draws of {', '.join(theirs.values)}.")
-    shown: dict[str, Posterior] = {subject: theirs}
-    if reference := _reference(Case("", problem), report):
-        evidence = reference.compare(theirs, only_given=True)
-        shown[str(EXACT)] = reference.exact
-    else:
-        named = settings.backend if settings.backend != EXACT.backend else None
-        target = _installed(select_targets(named, settings.discrete), [])[0]
-        report.settings = replace(target.configure(settings), chains=4, draws=max(settings.draws, _REFERENCE_DRAWS))
-        shown[str(target)] = ours = draws_of(solve(problem, report.settings))
-        subject, evidence = f"{subject} and {target}", compare_pair(theirs, ours, only_given=True)
-    report.showcase = Showcase("", shown, list(theirs.values))
-    report.findings.append(Finding("posterior", subject, decide(evidence)))
-    return report
+def _failed(check: Check, subject: str, error: Exception) -> Finding:
+    """A backend that runs and gives no result disagrees. Of one that cannot run, nothing is known."""
+    if isinstance(error, FitError):
+        return Finding(check, subject, Judgement(verdict="disagree", reason=cause_of(error)))
+    return Finding(check, subject, Judgement(verdict="inconclusive", reason=f"it failed: {cause_of(error)}"))
 
 
-def _installed(targets: Sequence[Target], notes: list[str]) -> list[Target]:
-    found, errors = [], []
+def _loadable(targets: Sequence[Target], report: Report) -> list[Target]:
+    found, absent = [], []
     for target in targets:
         try:
             load_backend(target.backend)
             found.append(target)
-        except SetupError as error:
-            errors.append(error)
-    if not found:
-        raise errors[0] if errors else SetupError("there is no sampler to check")
-    notes += dict.fromkeys(f"Not checked: {error}" for error in errors)
+        except Exception as error:
+            if _is_not_installed(target.backend, error):
+                absent.append(error)
+                report.left_out[str(target)] = cause_of(error)
+            else:
+                report.findings.append(_failed("density", str(target), error))
+    if len(absent) == len(targets):
+        raise absent[0] if absent else SetupError("there is no sampler to check")
+    report.notes += dict.fromkeys(f"Not checked: {error}" for error in absent)
     return found
 
 
+def _is_not_installed(backend: str, error: Exception) -> bool:
+    """Whether a package of the backend's own extra is missing. If something that those need is, it is broken."""
+    cause = error.__cause__
+    if not isinstance(error, SetupError) or not isinstance(cause, ModuleNotFoundError):
+        return isinstance(error, SetupError) and cause is None
+    package = re.escape(cause.name or "").replace("_", "-")
+    return any(re.match(rf'(py-)?{package}(?![\w-]).*"{backend}"', line) for line in requires("crossbayes") or ())
+
+
 def _check_densities(workload: Workload, targets: Sequence[Target], report: Report) -> list[Target]:
-    """Returns the targets that can run the workload. This is where the others refuse it."""
-    able, refusals = [], []
-    targets = _installed(targets, report.notes)
-    expected = [Expected(probe, report.settings.seed if report.settings else 0) for probe in workload.probes]
-    if with_oracle := [each for each in expected if each.probe.oracle]:
-        report.findings.append(Finding("density", str(EXACT), check_parity(with_oracle)))
-    for target in targets:
+    """Returns the targets that can run the workload. This is where the others refuse it, or fail."""
+    try:
+        expected = [Expected(probe, report.settings.seed if report.settings else 0) for probe in workload.probes]
+    except UnsupportedError as error:
+        report.unchecked.append(f"densities, because {error}")
+        return list(targets)
+    except Exception as error:
+        report.findings.append(_failed("density", "the reference", error))
+        return list(targets)
+    if any(each.shortened for each in expected):
+        report.notes.append("A sum is too long for the density reference, which shortens it as the backends do.")
+
+    unable, refusals = set(), []
+    checked = list(dict.fromkeys([EXACT, *targets])) if expected else []
+    if any(sum(x[0].size for x in each.points.values()) > _MOST_FOR_EXACT for each in expected):
+        checked.remove(EXACT)
+        report.unchecked.append(f"the density of exact, which has over {_MOST_FOR_EXACT:,} parameters here")
+    for target in checked:
         try:
-            if expected and target != EXACT:
-                report.findings.append(Finding("density", str(target), check_parity(expected, target)))
-        except FitError as error:
-            report.findings.append(Finding("density", str(target), Judgement(verdict="disagree", reason=str(error))))
-        except (UnsupportedError, SetupError) as error:
+            report.findings.append(Finding("density", str(target), check_parity(expected, target)))
+        except UnsupportedError as error:
+            report.left_out[str(target)] = cause_of(error)
             report.notes.append(f"Not checked: {target}, because {error}")
             refusals.append(error)
-            continue
-        able.append(target)
-    if not able:
+            unable.add(target)
+        except Exception as error:
+            report.findings.append(_failed("density", str(target), error))
+            if not isinstance(error, FitError):
+                unable.add(target)
+    if refusals and all(finding.subject == str(EXACT) for finding in report.findings) and unable >= set(targets):
         raise refusals[0]
-    return able
+    return [target for target in targets if target not in unable]
 
 
 class _Compared(NamedTuple):
     evidence: dict[str, list[Evidence]]
+    errors: dict[Target, Exception]
     showcase: Showcase | None
 
 
 def _check_posteriors(
     workload: Workload, targets: Sequence[Target], report: Report, level: float, progress: bool
-) -> None:
+) -> list[Target]:
+    """Returns the targets that ran."""
     assert report.settings is not None
     settings, cases = report.settings, workload.cases
     # The cores go to the chains of a case if it has enough of them, and otherwise to the cases.
@@ -159,29 +174,46 @@ def _check_posteriors(
     inner, outer = (one_core, settings) if by_case else (settings, one_core)
 
     def compare(case: Case) -> _Compared:
-        return _compare(case, targets, inner, _reference(case, report), show=case is cases[-1])
+        return _compare(case, targets, inner, reference_for(case, report), show=case is cases[-1])
 
     evidence: dict[str, list[Evidence]] = defaultdict(list)
+    errors: dict[Target, Exception] = {}
     with progress_bar(workload.fits, "fits", show=progress) as advance:
         for case, compared in zip(cases, run_tasks(compare, cases, outer), strict=True):
             for subject, fits in compared.evidence.items():
                 evidence[subject] += fits
-            report.showcase = compared.showcase
+            errors, report.showcase = compared.errors | errors, compared.showcase
             advance(prod(case.problem.shape))
     report.evidence = dict(evidence)
-    for subject, fits in evidence.items():
-        report.findings.append(Finding("posterior", subject, decide(fits, level / len(evidence))))
-    if not evidence:
-        alone = Judgement(verdict="inconclusive", reason="there is no second sampler to compare it with")
-        report.findings.append(Finding("posterior", str(targets[0]), alone))
+
+    ran = [target for target in targets if target not in errors]
+    judgements = {subject: decide(fits, level / len(evidence)) for subject, fits in evidence.items()}
+    for target, error in errors.items():
+        if isinstance(error, UnsupportedError) and str(target) not in judgements and ran:
+            report.left_out[str(target)] = cause_of(error)
+        elif str(target) not in judgements or judgements[str(target)].verdict != "disagree":
+            judgements[str(target)] = _failed("posterior", str(target), error).judgement
+    alone = [str(target) for target in ran if not any(str(target) in subject for subject in judgements)]
+    if ran == [EXACT] and (alone or judgements[str(EXACT)].verdict == "agree"):
+        reason = "nothing was compared, since exact is the reference; choose a sampler"
+        judgements[str(EXACT)] = Judgement(verdict="inconclusive", reason=reason)
+    else:
+        reason = "there is no second sampler to compare it with"
+        judgements |= dict.fromkeys(alone, Judgement(verdict="inconclusive", reason=reason))
+    report.findings += [Finding("posterior", subject, judgement) for subject, judgement in judgements.items()]
+    return ran
 
 
-def _reference(case: Case, report: Report) -> Reference | None:
+def reference_for(case: Case, report: Report, roundings: Mapping[str, Rounding] | None = None) -> Reference | None:
+    """Where the exact backend gives none, the report is told why."""
     try:
-        return Reference(case.problem, case.name)
-    except (UnsupportedError, FitError) as error:  # a second mode, say
+        return Reference(case.problem, case.name, roundings)
+    except Exception as error:
         if not report.pairwise:
-            report.notes.append(f"Samplers are compared with each other, because {str(error).split(';')[0]}.")
+            report.notes.append(f"Samplers are compared with each other, because {cause_of(error).split(';')[0]}.")
+            report.unchecked.append("posteriors against exact, which gave none")
+            if not isinstance(error, UnsupportedError | FitError):  # those are its ways of refusing
+                report.findings.append(_failed("posterior", str(EXACT), error))
         report.pairwise = True
         return None
 
@@ -191,20 +223,32 @@ def _compare(
 ) -> _Compared:
     posteriors: dict[str, Sampled] = {}
     evidence: dict[str, list[Evidence]] = {}
-    index = middle(case.problem)
-    for target in targets:
+    errors: dict[Target, Exception] = {}
+    for target in targets if reference else (target for target in targets if target != EXACT):
         try:
-            posteriors[str(target)] = draws_of(solve(case.problem, target.configure(settings)))
+            posterior = draws_of(fit_on(case.problem, target.configure(settings)))
+            if reference:
+                evidence[str(target)] = reference.compare(posterior)
+            posteriors[str(target)] = posterior
         except FitError as error:
             evidence[str(target)] = [Evidence(case.name, "", failure=str(error))]
-    if reference:
-        evidence |= {name: reference.compare(posterior) for name, posterior in posteriors.items()}
-    else:
+        except Exception as error:
+            errors[target] = error
+
+    index = middle(case.problem)
+    typical = {name: each[index] if index else each for name, each in posteriors.items() if index not in each.failures}
+    if not reference and len(posteriors) > 1:
+        # If the samplers agree, what one misses they all miss.
+        modes = ((name, missed_mode(each, settings.seed)) for name, each in list(typical.items())[:1])
+        doubt = next((f"{name} misses {mode}" for name, mode in modes if mode), "")
         for (one, first), (other, second) in combinations(posteriors.items(), 2):
-            evidence[f"{one} and {other}"] = compare_pair(first, second, case.name)
+            fits = compare_pair(first, second, case.name)
+            evidence[f"{one} and {other}"] = [replace(fit, doubt=doubt or fit.doubt) for fit in fits]
     if not show:
-        return _Compared(evidence, None)
-    every: dict[str, Posterior] = {**posteriors, **({str(EXACT): reference.exact} if reference else {})}
-    shown = {name: each[index] if index else each for name, each in every.items() if index not in each.failures}
+        return _Compared(evidence, errors, None)
+    shown: dict[str, Posterior] = dict(typical)
+    if reference:
+        shown[str(EXACT)] = reference.exact[index] if index else reference.exact
     spec, label = case.problem.spec, Evidence(case.name, setting_of(case.problem, index)).label
-    return _Compared(evidence, Showcase(label, shown, [site.name for site in (*spec.parameters, *spec.discretes)]))
+    names = [site.name for site in (*spec.parameters, *spec.discretes)]
+    return _Compared(evidence, errors, Showcase(label, shown, names))

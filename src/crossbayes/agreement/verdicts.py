@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from crossbayes.errors import CrossbayesError
+
 Verdict = Literal["agree", "disagree", "inconclusive"]
 
 LEVEL = 0.01
@@ -41,7 +43,8 @@ class Judgement:
         if self.quantity:
             place = f" in {self.fit}" if self.fit else ""
             odds = "" if self.p is None else f", p = {self.p:.2g}"
-            parts.append(f"the worst is {self.quantity}{place} (error {self.error:.2g}{odds})")
+            size = "" if self.error is None else f" (error {self.error:.2g}{odds})"
+            parts.append(f"the worst is {self.quantity}{place}{size}")
         limits = {"in one fit": self.detectable, "shared by all": self.detectable_shared}
         if shifts := [f"{shift:.2g} SD {scope}" for scope, shift in limits.items() if shift is not None]:
             parts.append(f"could detect a shift of {', or '.join(shifts)}")
@@ -49,6 +52,12 @@ class Judgement:
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.detail}"
+
+
+def cause_of(error: Exception) -> str:
+    """One line on why something failed, whoever raised the error."""
+    line = str(error).strip().partition("\n")[0]
+    return line if isinstance(error, CrossbayesError) else f"{type(error).__name__}: {line[:300]}".removesuffix(": ")
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:

@@ -1,0 +1,158 @@
+"""What each operation means in ball arithmetic (Johansson's Arb), on NumPy arrays of balls.
+
+A ball is a midpoint and a radius, and is sure to hold the true value. So a result says how far it can be trusted.
+Beside finite balls there are infinities, NaN for what has no value, and `UNKNOWN` for what rounding has swamped.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import arb
+
+from crossbayes.compiler.kernels import kernel_for
+from crossbayes.language.expr import ZERO, node
+from crossbayes.special import Array
+
+UNKNOWN = arb(0, math.inf)
+NOUGHT, UNIT, _EITHER = arb(0), arb(1), arb(0.5, 0.5)
+
+
+class Kernel(NamedTuple):
+    value: Callable[..., arb]
+    partials: tuple[Callable[..., arb] | None, ...]
+    """For each argument, the derivative as a function of the value and the arguments. None where it is 0."""
+    cost: int = 1
+    """Of the value and its derivatives, in additions, roughly."""
+
+
+def _sigmoid(x: arb) -> arb:
+    if x > 0:
+        return 1 / (1 + (-x).exp())
+    odds = x.exp()
+    return odds / (1 + odds)
+
+
+def _logaddexp(a: arb, b: arb) -> arb:
+    return a + (b - a).exp().log1p() if a > b else b + (a - b).exp().log1p()
+
+
+def _power(base: arb, exponent: arb) -> arb:
+    return base * base if exponent == 2 else base**exponent  # Arb's power fails on a ball around 0
+
+
+def _log_falling(k: arb, m: arb) -> arb:
+    return arb(-math.inf) if k < m else (k + 1).lgamma() - (k - m + 1).lgamma()
+
+
+def _comparison(holds: Callable[[arb, arb], bool], fails: Callable[[arb, arb], bool]) -> Kernel:
+    """Balls that overlap leave it open."""
+
+    def compare(a: arb, b: arb) -> arb:
+        return UNIT if holds(a, b) else NOUGHT if fails(a, b) or a.is_nan() or b.is_nan() else _EITHER
+
+    return Kernel(compare, (None, None))
+
+
+def _where(condition: arb, a: arb, b: arb) -> arb:
+    return b if condition.is_zero() else a if condition != 0 else UNKNOWN
+
+
+KERNELS: dict[str, Kernel] = {
+    "add": Kernel(operator.add, (lambda y, a, b: UNIT, lambda y, a, b: UNIT)),
+    "sub": Kernel(operator.sub, (lambda y, a, b: UNIT, lambda y, a, b: -UNIT)),
+    "mul": Kernel(operator.mul, (lambda y, a, b: b, lambda y, a, b: a)),
+    "div": Kernel(operator.truediv, (lambda y, a, b: 1 / b, lambda y, a, b: -y / b)),
+    "pow": Kernel(_power, (lambda y, a, b: b * a ** (b - 1), lambda y, a, b: y if y.is_zero() else y * a.log()), 2),
+    "neg": Kernel(operator.neg, (lambda y, x: -UNIT,)),
+    "named": Kernel(lambda x: x, (lambda y, x: UNIT,)),
+    "abs": Kernel(abs, (lambda y, x: x.sgn(),)),
+    "floor": Kernel(arb.floor, (None,)),
+    "exp": Kernel(arb.exp, (lambda y, x: y,)),
+    "expm1": Kernel(arb.expm1, (lambda y, x: x.exp(),), 2),
+    "log": Kernel(arb.log, (lambda y, x: 1 / x,)),
+    "log1p": Kernel(arb.log1p, (lambda y, x: 1 / (1 + x),), 2),
+    "sqrt": Kernel(arb.sqrt, (lambda y, x: 0.5 / y,)),
+    "sigmoid": Kernel(_sigmoid, (lambda y, x: y * _sigmoid(-x),), 3),
+    "softplus": Kernel(lambda x: _logaddexp(x, NOUGHT), (lambda y, x: _sigmoid(x),), 3),
+    "logaddexp": Kernel(_logaddexp, (lambda y, a, b: _sigmoid(a - b), lambda y, a, b: _sigmoid(b - a)), 4),
+    "lgamma": Kernel(arb.lgamma, (lambda y, x: x.digamma(),), 10),
+    "digamma": Kernel(arb.digamma, (lambda y, x: arb(2).zeta(x),), 20),
+    "log_rising": Kernel(
+        lambda a, n: (a + n).lgamma() - a.lgamma(),
+        (lambda y, a, n: (a + n).digamma() - a.digamma(), lambda y, a, n: (a + n).digamma()),
+        20,
+    ),
+    "log_falling": Kernel(
+        _log_falling,
+        (lambda y, k, m: (k + 1).digamma() - (k - m + 1).digamma(), lambda y, k, m: (k - m + 1).digamma()),
+        5,
+    ),
+    "lt": _comparison(operator.lt, operator.ge),
+    "le": _comparison(operator.le, operator.gt),
+    "eq": _comparison(lambda a, b: a == b or (a is b and not a.is_nan()), operator.ne),
+    "where": Kernel(
+        _where,
+        (None, lambda y, c, a, b: NOUGHT if c.is_zero() else UNIT, lambda y, c, a, b: UNIT if c.is_zero() else NOUGHT),
+    ),
+}
+
+
+def each(function: Callable[..., Any], *arrays: Array, dtype: type = object) -> Array:
+    """A function of single balls, applied to arrays that broadcast."""
+    with np.errstate(all="ignore"):  # Arb's own use of doubles sets the processor's flags
+        return np.array(np.frompyfunc(function, len(arrays), 1)(*arrays), dtype=dtype)
+
+
+def as_balls(numbers: Array) -> Array:
+    return each(arb, np.asarray(numbers, float))
+
+
+def midpoints(balls: Array) -> Array:
+    return each(float, balls, dtype=float)
+
+
+def radii(balls: Array) -> Array:
+    """Infinite for `UNKNOWN`, and 0 for NaN, which is no matter of rounding."""
+    return each(lambda ball: 0 if ball.is_nan() else float(ball.rad()), balls, dtype=float)
+
+
+def operate(op: str, *args: Array) -> Array:
+    """An elementwise operation, on arrays of balls that broadcast."""
+    result = each(KERNELS[op].value, *args)
+    if op not in ("where", "named") and (odd := ~each(arb.is_finite, result, dtype=bool)).any():
+        result[odd] = _limits(op, [np.broadcast_to(arg, odd.shape)[odd] for arg in args])
+    return result
+
+
+def chain(adjoint: Array, partial: Array) -> Array:
+    """A step of the chain rule. What does not vary passes nothing on, even through an infinite slope."""
+    return each(lambda a, b: NOUGHT if a.is_zero() or b.is_zero() else a * b, adjoint, partial)
+
+
+@np.errstate(all="ignore")
+def _limits(op: str, args: list[Array]) -> Array:
+    """Arb gives NaN alike for log(0), log(-1) and the log of a ball around 0. These are -inf, NaN and `UNKNOWN`.
+
+    Doubles tell them apart: the answer is known if it is the same at every corner of the arguments.
+    """
+    in_doubles, ends = kernel_for(node(op, (ZERO,) * len(args), None, ())), [_ends(arg) for arg in args]
+    corners = np.array([in_doubles(*corner) for corner in product(*ends)])
+    if op == "mul":  # as in x log p, where x and p are 0
+        zero = each(lambda a, b: (a.is_zero() or b.is_zero()) and not (a.is_nan() or b.is_nan()), *args, dtype=bool)
+        corners[:, zero] = 0
+    same = (corners == corners[0]).all(axis=0) | np.isnan(corners).all(axis=0)
+    is_limit = ~np.isfinite(corners[0]) | np.isinf(ends).any(axis=(0, 1))
+    vague = np.any([np.isinf(radii(arg)) for arg in args], axis=0)
+    return np.where(same & is_limit & ~vague, as_balls(corners[0]), np.array(UNKNOWN))
+
+
+def _ends(balls: Array) -> tuple[Array, Array]:
+    """Doubles below and above each ball."""
+    middle, radius = midpoints(balls), radii(balls)
+    exact = each(operator.eq, balls, middle, dtype=bool) | ~np.isfinite(middle)
+    reach = np.where(exact, 0, 2 * (radius + np.spacing(abs(middle))))
+    return middle - reach, middle + reach

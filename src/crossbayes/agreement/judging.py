@@ -1,0 +1,97 @@
+"""A verdict on draws that were made elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from crossbayes.agreement.decision import decide
+from crossbayes.agreement.evidence import compare_pair, divergences, draws_of, fit_on
+from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.outside import Draws, read_draws
+from crossbayes.agreement.report import Finding, Report, Showcase
+from crossbayes.agreement.rounding import Rounding
+from crossbayes.agreement.suite import reference_for
+from crossbayes.agreement.verdicts import Judgement, cause_of
+from crossbayes.agreement.workload import EXACT, Case, select_targets
+from crossbayes.errors import SetupError
+from crossbayes.export import element_names
+from crossbayes.posterior import Posterior
+from crossbayes.problem import Problem
+from crossbayes.sampled import Sampled
+from crossbayes.settings import Settings
+
+_REFERENCE_DRAWS = 5000
+_NOTICEABLE_STEP, _COARSE_STEP = 0.05, 1
+"""Between the numbers that draws were rounded to, in posterior SDs."""
+
+
+def against(problem: Problem, draws: Draws, settings: Settings | None = None, *, title: str = "") -> Report:
+    """Judge draws made elsewhere against the exact posterior.
+
+    Where there is none, they are compared with a long run on the backend of `settings`, or on an installed sampler.
+    """
+    report = Report(title=title or f"the model {problem.spec.name}", settings=None)
+    theirs, subject = read_draws(draws, problem, report.notes), "the draws"
+    chains, length = theirs.diverging.shape
+    report.notes.append(f"Read {chains} chain{'s' * (chains > 1)} of {length:,} draws of {', '.join(theirs.values)}.")
+    absent = [site.name for site in problem.spec.discretes if site.name not in theirs.values]
+    report.unchecked += [f"{name}, of which there are no draws" for name in absent]
+    roundings = {site.name: Rounding.of(theirs.values[site.name]) for site in problem.spec.parameters}
+    written, unreliable = _rounded(theirs, list(theirs.values), roundings), ""
+
+    if reference := reference_for(Case("", problem), report, roundings):
+        name, ours, evidence = str(EXACT), reference.exact, reference.compare(written, only_given=True)
+    else:
+        name, ours = _long_run(problem, settings or Settings.load(), report)
+        subject = f"{subject} and {name}"
+        evidence = compare_pair(written, _rounded(ours, list(theirs.values), roundings), only_given=True)
+        if mode := missed_mode(ours, ours.settings.seed):
+            unreliable = f"{name} misses {mode}, so it is no reference"
+        elif divergent := divergences(ours.diverging):
+            unreliable = f"{name} is no reference, since {divergent}"
+
+    judgement, coarse = decide(evidence), _note_rounding(ours, roundings, report)
+    if unreliable or (coarse and judgement.verdict != "disagree"):
+        judgement = Judgement(verdict="inconclusive", reason=unreliable or coarse)
+    report.showcase = Showcase("", {"the draws": theirs, name: ours}, list(theirs.values))
+    report.findings.append(Finding("posterior", subject, judgement))
+    return report
+
+
+def _long_run(problem: Problem, settings: Settings, report: Report) -> tuple[str, Sampled]:
+    """On the backend of `settings`, or else on the first sampler that works."""
+    errors = []
+    for target in select_targets(None if settings.backend == EXACT.backend else settings.backend, settings.discrete):
+        report.settings = replace(target.configure(settings), chains=4, draws=max(settings.draws, _REFERENCE_DRAWS))
+        try:
+            return str(target), draws_of(fit_on(problem, report.settings))
+        except Exception as error:
+            errors.append(f"{target} gave none, because {cause_of(error)}")
+            report.notes.append(f"Draws are needed to compare with, and {errors[-1]}")
+    raise SetupError(f"draws are needed to compare with, and {errors[0] if errors else 'there is no sampler'}")
+
+
+def _rounded(posterior: Sampled, names: Sequence[str], roundings: Mapping[str, Rounding]) -> Sampled:
+    values = {name: roundings.get(name, Rounding())(posterior.draws(name)) for name in names}
+    return Sampled(posterior.problem, posterior.settings, values, posterior.diverging)
+
+
+def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], report: Report) -> str:
+    """Returns why the draws are too coarse to show agreement, if they are."""
+    coarse = ""
+    for name, rounding in roundings.items():
+        if rounding == Rounding():
+            continue
+        low, centre, high = reference.quantile(name, [0.16, 0.5, 0.84]).reshape(3, -1)
+        steps, spreads = rounding.step(centre), (high - low) / 2
+        worst = np.argmax(steps / spreads)
+        if steps[worst] > _NOTICEABLE_STEP * spreads[worst]:
+            text = (
+                f"{element_names(reference, name)[worst]} was rounded to {rounding.describe(centre[worst])}, "
+                f"in steps of {steps[worst]:.2g} where its SD is about {spreads[worst]:.2g}"
+            )
+            report.notes.append(f"The reference is rounded like the draws: {text}.")
+            if steps[worst] > _COARSE_STEP * spreads[worst]:
+                coarse = coarse or f"{text}; write more digits"
+    return coarse

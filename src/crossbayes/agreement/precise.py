@@ -1,0 +1,226 @@
+"""A spec's log density and gradient as it was written, in high precision, with what doubles may lose of them.
+
+Both come from ball arithmetic. The reference is the spec with no pass but those that sum variables out, in as many bits
+as it needs. The form that the compiler starts from is evaluated again with a few bits fewer than a double has, where
+the radii bound the rounding of any program that follows it in doubles.
+"""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from flint import arb, ctx
+
+from crossbayes.agreement.balls import KERNELS, NOUGHT, UNIT, UNKNOWN, as_balls, chain, each, midpoints, operate, radii
+from crossbayes.backend import Density
+from crossbayes.compiler.collapse import collapse
+from crossbayes.compiler.eliminate import eliminate
+from crossbayes.compiler.graph import substitute, walk
+from crossbayes.compiler.kernels import alignment, kernel_for
+from crossbayes.compiler.share import share_sums
+from crossbayes.compiler.support import check_finite_sums, prune, thin
+from crossbayes.compiler.transforms import constrain
+from crossbayes.errors import InputError, UnsupportedError
+from crossbayes.language.expr import ZERO, Expr, variable_leaf
+from crossbayes.language.functions import sum_over
+from crossbayes.language.spec import Spec
+from crossbayes.problem import Problem
+from crossbayes.special import Array
+
+BITS = (128, 1024, 8192)
+"""Each is tried where the one before leaves too few, as in 1 - sigmoid(200)."""
+MOST_COST = 10_000_000
+"""Of one point, in additions. That is about a gigabyte, and ten seconds."""
+
+_DOUBLE_BITS = 50
+"""Three fewer than a double has, since libraries' functions may be a few units off in the last place."""
+_LARGEST, _LOST = arb(2) ** 511, arb(0, 2.0**-511)
+"""The range of a double whose square, which derivatives need, is one too."""
+_EXPONENTIALS = ("exp", "expm1", "pow", "sigmoid", "softplus")
+_DECISIONS = ("lt", "le", "eq", "floor")
+_OWN_ROUNDING = 1e-18
+_WORTH_SHORTENING = 2_000_000
+
+
+class Bounded(NamedTuple):
+    density: Density
+    slack: Density
+    """How far from it rounding alone may take a program in doubles. Infinite where they cannot evaluate the spec."""
+
+
+class PreciseDensity:
+    """Of a single fit, on the unconstrained scale. Raises `UnsupportedError` if it would cost over `MOST_COST`.
+
+    Points are by parameter, each of shape (point, *plates).
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        specs = [eliminate(spec) for spec in (collapse(problem.spec), problem.collapsed)]
+        self._written, self._compiled = (_Graph(problem, spec) for spec in specs)
+        self.shortened = False
+        """Whether a sum over a discrete variable was too long to take term by term."""
+        if self.cost > _WORTH_SHORTENING and problem.spec.discretes:
+            spec = specs[1]
+            for shorten in (share_sums, prune, thin, check_finite_sums):
+                spec = shorten(spec, problem.holds)
+            if (short := _Graph(problem, spec)).cost < self.cost / 2:
+                self._written, self._compiled, self.shortened = short, short, True
+        if self.cost > MOST_COST:
+            raise UnsupportedError("there are too many data to evaluate in high precision")
+
+    @property
+    def cost(self) -> float:
+        return max(self._written.cost, self._compiled.cost)
+
+    def __call__(self, points: Mapping[str, Array]) -> Density:
+        return _stacked(points, [midpoints(self._written(point, BITS[0])) for point in _one_by_one(points)])
+
+    def bounded(self, points: Mapping[str, Array]) -> Bounded:
+        values, slacks = [], []
+        for point in _one_by_one(points):
+            slack = _uncertainty(self._compiled(point, _DOUBLE_BITS))
+            for bits in BITS:
+                balls = self._written(point, bits)
+                value, own = midpoints(balls), _uncertainty(balls)
+                enough = np.fmax(_OWN_ROUNDING * np.fmax(1, abs(value)), slack / 1000)
+                if (own <= enough).all() or not np.isfinite(slack[0]) or (own[0] == 0 and not np.isfinite(value[0])):
+                    break
+            values.append(value)
+            slacks.append(slack + own)
+        return Bounded(_stacked(points, values), _stacked(points, slacks))
+
+
+def _one_by_one(points: Mapping[str, Array]) -> list[dict[str, Array]]:
+    return [dict(zip(points, point, strict=True)) for point in zip(*points.values(), strict=True)]
+
+
+def _stacked(points: Mapping[str, Array], rows: list[Array]) -> Density:
+    value, *parts = np.split(np.array(rows), np.cumsum([1, *(x[0].size for x in points.values())])[:-1], axis=1)
+    return Density(value[:, 0], {name: x.reshape(points[name].shape) for name, x in zip(points, parts, strict=True)})
+
+
+def _uncertainty(row: Array) -> Array:
+    """A density that is surely 0 has none. A gradient that is not finite says nothing."""
+    size = np.where(each(arb.is_finite, row, dtype=bool), radii(row), np.inf)
+    if not row[0].is_finite() and np.isfinite(radii(row[0])):
+        size[0] = 0
+    return size
+
+
+class _Graph:
+    """The log density of a spec that has no discrete variables left, with its Jacobian."""
+
+    def __init__(self, problem: Problem, spec: Spec) -> None:
+        self._problem = problem
+        self._free = {site.name: variable_leaf(f"free {site.name}", site.plates) for site in spec.parameters}
+        self._constants: dict[int, dict[Expr, Array]] = {}
+        factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
+        total = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
+        for site in reversed(spec.parameters):
+            value, log_jacobian = constrain(site, self._free[site.name])
+            total = substitute(total + sum_over(log_jacobian, *site.plates), {site.leaf: value})
+        self._nodes = list(walk(total, descend=lambda expr: not _is_given(expr)))
+        self.cost = self._cost()
+
+    def __call__(self, point: Mapping[str, Array], bits: int) -> Array:
+        """A row of balls: the value, and then the gradient."""
+        with ctx.workprec(bits), np.errstate(all="ignore"):
+            known = self._forward({self._free[name]: as_balls(x) for name, x in point.items()}, bits)
+            gradient = self._backward(known)
+        return np.concatenate([known[self._nodes[-1]].ravel(), *(gradient[self._free[name]].ravel() for name in point)])
+
+    def _cost(self) -> float:
+        sizes = dict(self._problem.sizes)
+        try:
+            for expr in walk(self._nodes[-1]):
+                if expr.op in ("input", "derived"):
+                    sizes.update(zip(expr.axes, self._problem.evaluator(expr).shape, strict=True))
+        except InputError:  # a support with no end
+            return np.inf
+        return sum(
+            (KERNELS[expr.op].cost if expr.op in KERNELS else 1) * prod(sizes[axis] for axis in expr.axes)
+            for expr in self._nodes
+        )
+
+    def _forward(self, point: dict[Expr, Array], bits: int) -> dict[Expr, Array]:
+        known = point | self._constants.get(bits, {})
+        for expr in self._nodes:
+            if expr in known:
+                continue
+            if _is_given(expr):
+                known[expr] = as_balls(self._problem.evaluator(expr))
+                continue
+            known[expr] = _value(expr, [known[arg] for arg in expr.args])
+            if bits == _DOUBLE_BITS and expr.op in _EXPONENTIALS:
+                known[expr] = each(_within_doubles, known[expr])
+        self._constants[bits] = {expr: value for expr, value in known.items() if not expr.variables}
+        return known
+
+    def _backward(self, known: Mapping[Expr, Array]) -> dict[Expr, Array]:
+        """Reverse-mode differentiation, so that the cost does not grow with the number of parameters."""
+        adjoints = {leaf: np.full(known[leaf].shape, NOUGHT) for leaf in self._free.values()}
+        adjoints[self._nodes[-1]] = np.array(UNIT)
+        for expr in reversed(self._nodes):
+            if expr.args and expr in adjoints:
+                for arg, part in _pulled_back(expr, adjoints.pop(expr), known):
+                    adjoints[arg] = np.asarray(adjoints[arg] + part) if arg in adjoints else part
+        return adjoints
+
+
+def _is_given(expr: Expr) -> bool:
+    """Data, and choices that the data alone make. Every backend gets these from NumPy."""
+    return not expr.variables and expr.op in ("const", "input", "derived", *_DECISIONS)
+
+
+def _within_doubles(x: arb) -> arb:
+    if not x.is_finite() or x.is_zero():
+        return x
+    size = abs(x)
+    return UNKNOWN if not size < _LARGEST else x if size > _LOST else x + _LOST
+
+
+def _aligned(expr: Expr, args: list[Array]) -> list[Array]:
+    return [value[..., *alignment(arg.axes, expr.axes)] for arg, value in zip(expr.args, args, strict=True)]
+
+
+def _value(expr: Expr, args: list[Array]) -> Array:
+    if expr.op in KERNELS:
+        return operate(expr.op, *_aligned(expr, args))
+    if expr.op == "take":
+        return np.asarray(args[0].ravel()[_places(expr, *args)])
+    (x,), axis = args, expr.args[0].axes.index(expr.attr)
+    if expr.op == "sum":
+        return np.asarray(x.sum(axis))
+    if expr.op == "max":
+        return np.take_along_axis(x, midpoints(x).argmax(axis, keepdims=True), axis).squeeze(axis)
+    assert expr.op == "logsumexp", expr.op
+    peak = as_balls(np.nan_to_num(midpoints(x).max(axis, keepdims=True), posinf=0, neginf=0))
+    return operate("add", operate("log", np.asarray(operate("exp", x - peak).sum(axis))), peak.squeeze(axis))
+
+
+def _pulled_back(expr: Expr, adjoint: Array, known: Mapping[Expr, Array]) -> Iterator[tuple[Expr, Array]]:
+    """What the adjoint of `expr` adds to that of each argument."""
+    args, first = [known[arg] for arg in expr.args], expr.args[0]
+    if expr.op in KERNELS:
+        for arg, partial in zip(expr.args, KERNELS[expr.op].partials, strict=True):
+            if partial and arg.variables:
+                part = chain(adjoint, each(partial, known[expr], *_aligned(expr, args)))
+                yield arg, np.asarray(part.sum(tuple(i for i, axis in enumerate(expr.axes) if axis not in arg.axes)))
+    elif expr.op == "take":
+        totals = np.full(args[0].size, NOUGHT)
+        np.add.at(totals, _places(expr, *args), adjoint)
+        yield first, totals.reshape(args[0].shape)
+    else:
+        back = (..., *alignment(expr.axes, first.axes))
+        weights = np.full(args[0].shape, UNIT)
+        if expr.op == "logsumexp":
+            weights = operate("exp", args[0] - known[expr][back])
+        elif expr.op == "max":
+            weights = as_balls(each(lambda x, peak: x is peak, args[0], known[expr][back], dtype=bool))
+        yield first, chain(adjoint[back], weights)
+
+
+def _places(expr: Expr, values: Array, index: Array) -> Array:
+    """Where in the flattened `values` each element of a `take` comes from."""
+    return np.asarray(kernel_for(expr)(np.arange(values.size).reshape(values.shape), midpoints(index)))
