@@ -26,7 +26,7 @@ class Exact:
         return Integrated(problem, settings)
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
-        spec = problem.marginalised
+        spec = problem.differentiable("marginalise")
         factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
         total, values = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO), {}
         for site in spec.parameters:

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.python_source import PythonWriter
+from crossbayes.language import Beta, NegativeBinomial, StudentT
 from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import ZERO, Axes, Expr
+from crossbayes.language.expr import ZERO, Axes, Expr, as_expr
 from crossbayes.language.spec import Site
 
 _SCRIPT = '''\
@@ -63,6 +64,18 @@ def source(program: Program) -> str:
     )
 
 
+def _needs_own_density(site: Site) -> bool:
+    """These families use JAX's betaln, which in JAX 0.10 is good to only 1e-6 once an argument reaches 8."""
+    match site.distribution:
+        case Beta(a=a, b=b):
+            arguments = [a, b]
+        case StudentT(df=df):
+            arguments = [0.5 * df]
+        case other:
+            return isinstance(other, NegativeBinomial)
+    return not all(each.op == "const" and each.attr < 8 for each in map(as_expr, arguments))
+
+
 class _NumPyroWriter(PythonWriter):
     library = "jnp"
     functions: ClassVar[Mapping[str, str]] = {
@@ -109,10 +122,15 @@ class _NumPyroWriter(PythonWriter):
     def site(self, site: Site) -> None:
         prior = self.distribution(site) if site.distribution.standard else self._flat(site)
         prior = prior.removesuffix(")") + _UNCHECKED
+        if _needs_own_density(site):
+            prior += ".mask(False)"
         if site.observed:
             self._within(site.plates, f'numpyro.sample("{site.name}", dist.{prior}, obs={self.text(site.leaf)})')
         else:
             self._within(site.plates, f'{self.text(site.leaf)} = numpyro.sample("{site.name}", dist.{prior})')
+        if _needs_own_density(site):
+            density = self.aligned(site.scalar.log_density(site.leaf), site.plates)
+            self._within(site.plates, f'numpyro.factor("density of {site.name}", {density})')
 
     def choice(self, choice: Choice) -> None:
         name, plates = self.text(choice.variable), choice.variable.axes

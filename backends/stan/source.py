@@ -13,6 +13,7 @@ from typing import ClassVar
 from crossbayes.compiler.graph import walk
 from crossbayes.compiler.program import Choice, Input, Program
 from crossbayes.compiler.source import Writer, provenance
+from crossbayes.language import Bernoulli
 from crossbayes.language.distribution import is_finite
 from crossbayes.language.expr import SYMBOLS, ZERO, Axes, Axis, Expr, reduce
 from crossbayes.language.functions import lgamma
@@ -89,13 +90,11 @@ class _StanWriter(Writer):
         "Beta": "beta_lpdf({x} | {a}, {b})",
         "Uniform": "uniform_lpdf({x} | {low}, {high})",
         "Bernoulli": "bernoulli_lpmf({x} | {p})",
-        "Bernoulli logit": "bernoulli_logit_lpmf({x} | {p})",
+        "Bernoulli logit": "binomial_logit_lpmf({x} | 1, {p})",
         "Binomial": "binomial_lpmf({x} | {n}, {p})",
         "Binomial logit": "binomial_logit_lpmf({x} | {n}, {p})",
         "Poisson": "poisson_lpmf({x} | {rate})",
-        "Poisson log": "poisson_log_lpmf({x} | {rate})",
         "NegativeBinomial": "neg_binomial_2_lpmf({x} | {mean}, {dispersion})",
-        "NegativeBinomial log": "neg_binomial_2_log_lpmf({x} | {mean}, {dispersion})",
     }
 
     def __init__(self, program: Program) -> None:
@@ -128,7 +127,14 @@ class _StanWriter(Writer):
         return f"{self.declaration(site.plates, bounds=bounds and f'<{bounds}>')} {self.text(site.leaf)};"
 
     def site(self, site: Site) -> None:
-        if site.distribution.standard:
+        chance = site.distribution.arguments["p"] if isinstance(site.distribution, Bernoulli) else ZERO
+        if chance.op == "sigmoid" and chance.axes and len(site.plates) <= 2:
+            # Past a logit of 20, Stan's gradient for an outcome of 1 has the wrong sign. For 0 it is right.
+            signs, outcomes = self.names.claim(f"{site.name} sign"), self.argument(site.leaf, site.plates)
+            self.once.append(f"vector[size({outcomes})] {signs} = 1 - 2 * to_vector({outcomes});")
+            logits = self.argument(chance.args[0], site.plates)
+            self.lines.append(f"target += bernoulli_logit_lpmf(0 | {signs} .* ({logits}));")
+        elif site.distribution.standard:
             count = " * ".join(self.lengths[axis] for axis in site.plates) or "1"
             call = self.distribution(site, x=self.argument(site.leaf, site.plates), count=count)
             call = re.sub(r"^normal_lpdf\((.*) \| 0, 1\)$", r"std_normal_lpdf(\1)", call)

@@ -42,7 +42,7 @@ class Conditional:
         picked, leaf = (np.arange(len(nodes)), picks), by_draw(marginal.variable)
         offsets = weights.cumsum(axis=1)[picked] - weights[picked] * rng.random(picks.shape)
         proposals = nodes[:, 0].round() + np.minimum(np.floor(offsets), weights.sum(axis=1).round() - 1)
-        plain = next(each for each in eliminate(self._problem.collapsed).marginals if each.name == marginal.name)
+        plain = next(each for each in eliminate(self._problem.stabilised).marginals if each.name == marginal.name)
         joint = self._lift(plain.at(plain.joint, leaf))
         at_proposals, at_nodes = (
             np.array([evaluator.given({leaf: x}).blockwise(joint) for x in each]) for each in (proposals, nodes[picked])

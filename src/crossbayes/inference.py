@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.backend import Density, Emitted, load_backend
-from crossbayes.errors import FitWarning, InputError
+from crossbayes.errors import FitError, FitWarning, InputError
 from crossbayes.language import Model, Spec
+from crossbayes.out_of_range import range_violation
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
 from crossbayes.settings import Settings
@@ -36,7 +37,12 @@ def solve(
     false because the caller reports them in its own way.
     """
     settings = (settings or Settings.load()).with_default_chains(4)
-    posterior = load_backend(settings.backend).solve(problem, settings, progress=progress)
+    try:
+        posterior = load_backend(settings.backend).solve(problem, settings, progress=progress)
+    except FitError as error:
+        if cause := range_violation(problem):
+            raise FitError(f"{error}. {cause}") from error
+        raise
     return _with_warnings(posterior) if warn else posterior
 
 

@@ -16,6 +16,7 @@ from crossbayes.compiler.refinement import refined_for, resolved_pmf
 from crossbayes.diagnostics import Diagnostics
 from crossbayes.errors import InputError
 from crossbayes.language.expr import Expr, spread
+from crossbayes.out_of_range import range_violation
 from crossbayes.pmf import Pmf
 from crossbayes.problem import Problem
 from crossbayes.settings import Settings
@@ -65,7 +66,7 @@ class Posterior(ABC):
     @cached_property
     def warnings(self) -> list[str]:
         """A sentence for each reason not to rely on the fit. `solve` issues them, and the command line prints them."""
-        sentences = []
+        sentences = [found] if (found := range_violation(self.problem, self.draws)) else []
         if self.failures:
             sentences.append(f"{self._which(list(self.failures))} gave no result: {next(iter(self.failures.values()))}")
         if checks := self.diagnostics:
@@ -92,7 +93,7 @@ class Posterior(ABC):
         return self.conditional_mean(expr)
 
     def expression(self, quantity: Quantity) -> Expr:
-        return self.problem.spec[quantity] if isinstance(quantity, str) else quantity
+        return self.problem.stable(self.problem.spec[quantity] if isinstance(quantity, str) else quantity)
 
     def conditional_mean(self, quantity: Quantity) -> Expr:
         """The quantity's mean over the discrete variables, as a function of the continuous ones."""

@@ -12,11 +12,14 @@ from crossbayes.compiler.binding import bind, numbers, starts_with
 from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.graph import substitute
 from crossbayes.compiler.labels import Labels, resolve_labels
-from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass, collapsed, marginalised
+from crossbayes.compiler.logspace import LogSpace
+from crossbayes.compiler.pipeline import OPTIMISATIONS, Pass, collapsed, marginalised, stabilised
+from crossbayes.compiler.ranges import Ranges, holds_throughout
 from crossbayes.errors import InputError
 from crossbayes.language import Model, Spec
 from crossbayes.language.distribution import Requirement
 from crossbayes.language.expr import Axis, Expr, Level, input_leaf
+from crossbayes.settings import Mode
 from crossbayes.special import Array
 
 
@@ -52,6 +55,7 @@ class Problem:
         self._lifted = {input_leaf(axis.name): input_leaf(axis.name, [axis]) for axis in self.grid_axes}
         leaves = self._inputs | dict(zip(self._lifted.values(), self.grid.values(), strict=True))
         self.evaluator: Evaluator = like.evaluator.changed_to(leaves) if like else Evaluator(leaves)
+        self._stable: dict[Expr, Expr] = {}
         self.collapsed = collapsed(spec)
         for holds, message, values in self.collapsed.requirements:
             if not self.holds(holds):
@@ -67,11 +71,28 @@ class Problem:
         return substitute(expr, self._lifted)
 
     def holds(self, condition: Expr) -> bool:
+        if condition.variables:
+            return holds_throughout(condition, self.spec, self.evaluator, self.lift)
         return bool(self.evaluator(self.lift(condition)).all())
 
     @cached_property
+    def stabilised(self) -> Spec:
+        return stabilised(self.spec, self.holds)
+
+    @cached_property
     def marginalised(self) -> Spec:
-        return marginalised(self.spec, self.holds, self.optimisations)
+        return marginalised(self.stabilised, self.holds, self.optimisations)
+
+    def stable(self, expr: Expr) -> Expr:
+        """A report or a question, in the form that `stabilise` gives the density."""
+        if expr not in self._stable:
+            self._stable[expr] = LogSpace(Ranges(self.spec, self.holds)).stable(expr)
+        return self._stable[expr]
+
+    def differentiable(self, discrete: Mode) -> Spec:
+        """The spec whose gradient a sampler follows."""
+        spec = stabilised(self.spec, self.holds, for_gradients=True)
+        return marginalised(spec, self.holds, self.optimisations) if discrete == "marginalise" else spec
 
     def __getitem__(self, index: int | tuple[int, ...]) -> "Problem":
         """One fit of the grid."""

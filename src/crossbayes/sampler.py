@@ -63,14 +63,14 @@ class Sampler(ABC):
 
     def program(self, problem: Problem, settings: Settings) -> Program:
         if settings.discrete == "marginalise":
-            return lower(problem.marginalised)
+            return lower(problem.differentiable(settings.discrete))
         for site in problem.collapsed.discretes:
             low, high = site.scalar.support
             if not problem.holds(largest(high) - low < MAX_ENUMERATED):
                 raise UnsupportedError(
                     f"enumerate handles up to {MAX_ENUMERATED:,} values, and {site.name} has more; use marginalise"
                 )
-        return lower(problem.collapsed, tabulate=self.tabulates)
+        return lower(problem.differentiable(settings.discrete), tabulate=self.tabulates)
 
     def bound(self, problem: Problem, settings: Settings) -> tuple[Program, dict[str, Array]]:
         """The program of a single fit, and its data."""

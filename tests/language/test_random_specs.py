@@ -22,8 +22,11 @@ from crossbayes.language import (
 from crossbayes.language.functions import sum_over
 
 
-def random_problem(seed):
-    """Data repeat, and plates are both short and long, so that each pass has something to do."""
+def random_problem(seed, awkward=False):
+    """Data repeat, and plates are both short and long, so that each pass has something to do.
+
+    An `awkward` one has zeros under powers and roots, logits in the hundreds, and parameters that may leave a range.
+    """
     rng, m = np.random.default_rng(seed), Model()
     cases = rng.choice([3, 14, 30])
 
@@ -38,6 +41,19 @@ def random_problem(seed):
             *(a + b, a - b, a * b, a + b * c, -a, a / 3, a / (1 + b**2), cm.softplus(a), cm.log(1 + a**2)),
             *(cm.where(pick(*switches), a, b), cm.total(a, case) / cases if own is None else a),
         )
+
+    def awkward_options(loc, scale):
+        dose, far = flag + abs(x), 300 * pick(x, flag)  # the dose is 0 in some cases
+        hill = 1 / (1 + (dose / scale) ** cm.exp(pick(*parameters)))
+        low, high = cm.sigmoid(far + loc - scale), cm.sigmoid(far + loc)
+        return [
+            *(Normal(loc=hill + cm.sqrt(dose * scale), scale=scale), Normal(loc=loc, scale=3.5 + 0.5 * (loc - scale))),
+            Normal(loc=cm.where(dose > 0, cm.log(dose * scale), loc), scale=1),
+            *(Poisson(rate=dose * scale), Poisson(rate=cm.exp(loc - abs(far))), Poisson(rate=4.5 - 0.5 * scale)),
+            *(Bernoulli(p=1 - cm.exp(-dose * scale)), Binomial(n=3, p=1 - high), Binomial(n=3, p=0.2 + 0.2 * scale)),
+            Categorical(probs=[low, high - low, 1 - high]),
+            Categorical(probs=[cm.exp(3 * far + loc), cm.exp(3 * far + scale), cm.exp(loc)]),
+        ]
 
     def positive(pool):
         rates = [cm.exp(parameter) for parameter in parameters]
@@ -67,10 +83,13 @@ def random_problem(seed):
                 *(Binomial(n=3, p=0.1 + 0.8 * cm.sigmoid(loc)), Gamma(shape=1 + scale, rate=positive(pool))),
                 Normal(loc=parameters[0] + x * pick(*pool) + cm.where(pick(*switches), parameters[1], 0), scale=scale),
             ]
-            m.observe(name, pick(*options))
+            m.observe(name, pick(*(awkward_options(loc, scale) if awkward else options)))
     data = {"x": rng.integers(-1, 2, cases) / 2, "flag": rng.integers(0, 2, cases), "offset": rng.normal(size=cases)}
-    spec = m.build()
-    return Problem(spec, simulate(spec, data | {"member": rng.integers(0, 3, cases)}, rng).data)
+    spec, data = m.build(), data | {"member": rng.integers(0, 3, cases)}
+    if not awkward:
+        return Problem(spec, simulate(spec, data, rng).data)
+    seen = {name: rng.integers(0, 2, cases) * (data["flag"] + abs(data["x"]) > 0) for name in "yw"}
+    return Problem(spec, data | seen)
 
 
 def random_points(problem):

@@ -22,6 +22,7 @@ from crossbayes.language.expr import (
     Expr,
     Level,
     as_expr,
+    axis_over,
     named,
     reduce,
     scatter,
@@ -166,7 +167,7 @@ class _Collector:
             return None
         if not self._holds(COUNT.contains(length) & (length <= _SHORT_PRODUCT) & (largest(length) >= 1)):
             return None
-        axis = Axis(Level.INNER, 2, f"step below {length}")
+        axis = axis_over(Level.INNER, 2, "step", length)
         steps = named("steps", integers(ZERO, largest(length) - 1, axis))
         exceeding = reduce("sum", length.axes[0], coefficient * (length > steps))
         return log(base + steps), named("exceeding", exceeding), union(without(axes, *length.axes), [axis])

@@ -34,7 +34,7 @@ def derivative(root: Expr, tangents: Mapping[Expr, Expr]) -> Expr:
     root = rewrite(root, _in_primitives)
     rates = dict(tangents)
     for expr in walk(root):
-        if expr.op not in ("lt", "le", "eq") and any(arg in rates for arg in expr.args):
+        if expr.op not in ("lt", "le", "eq", "floor") and any(arg in rates for arg in expr.args):
             # A rate keeps all the axes of its value, so that sums count it as often.
             rate = _rate(expr, [rates.get(arg) for arg in expr.args])
             rates[expr] = rate if set(expr.axes) <= set(rate.axes) else where(expr == expr, rate, rate)

@@ -8,11 +8,8 @@ from crossbayes.compiler.marginal import Marginal
 from crossbayes.errors import UnsupportedError
 from crossbayes.language.expr import ZERO, Axis, Expr, Level, named, position, without
 from crossbayes.language.flat import flattened
-from crossbayes.language.functions import integers, log, log1p, maximum, minimum, sum_over, where
+from crossbayes.language.functions import IMPOSSIBLE, integers, maximum, minimum, sum_over, where
 from crossbayes.language.spec import Factor, Site, Spec
-
-_IMPOSSIBLE = -1e30
-"""Stands for log 0 in an inner sum, whose gradient would be NaN if every one of its terms were -inf."""
 
 
 def eliminate(spec: Spec) -> Spec:
@@ -29,8 +26,7 @@ def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
     others = [other for other in spec.sites if other is not site]
     children = [other for other in others if variable in other.as_factor().log_density.variables]
     likelihood, rest = ZERO, []
-    discretes = frozenset(other.leaf for other in spec.discretes)
-    for factor in (*spec.factors, *(_guarded(child, discretes) for child in children)):
+    for factor in (*spec.factors, *(child.as_factor() for child in children)):
         inside = sum((term for term in terms(factor.log_density) if variable in term.variables), ZERO)
         outside = sum((term for term in terms(factor.log_density) if variable not in term.variables), ZERO)
         if inside is not ZERO:
@@ -44,7 +40,7 @@ def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
         likelihood = substitute(likelihood, {variable: maximum(minimum(variable, high), low)})
     # A latent child stays a variable, but its density has moved into the factors.
     sites = tuple(
-        replace(other, distribution=flattened(other.scalar)) if other in children else other
+        replace(other, distribution=flattened(other.scalar), stable_density=ZERO) if other in children else other
         for other in others
         if other not in children or not other.observed
     )
@@ -54,7 +50,7 @@ def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
 def sum_out(site: Site, likelihood: Expr, outer: frozenset[Expr] = frozenset()) -> Marginal:
     """`outer` are the discrete variables that are still to be summed out."""
     variable, (low, high) = site.leaf, site.scalar.support
-    prior = _guarded(site, outer).log_density
+    prior = site.as_factor().log_density
     if low.leaves or high.leaves or variable not in prior.variables:
         # One list of values serves members, and fits, whose ranges differ.
         prior += where((variable >= low) & (variable <= high), 0, -math.inf)
@@ -63,47 +59,8 @@ def sum_out(site: Site, likelihood: Expr, outer: frozenset[Expr] = frozenset()) 
     joint = prior + likelihood
     logits = substitute(joint, {variable: values})
     if outer & joint.variables:
-        logits = where(logits < _IMPOSSIBLE, _IMPOSSIBLE, logits)
+        logits = where(logits < IMPOSSIBLE, IMPOSSIBLE, logits)
     return Marginal(variable, site.plates, low, high, joint, axis, values, logits)
-
-
-def _guarded(site: Site, discretes: frozenset[Expr]) -> Factor:
-    """The site's density, made safe where a discrete variable sets a rate to 0 or a probability to 0 or 1.
-
-    There x log p must be 0 if x is, and otherwise -inf, and its gradient must not be NaN.
-    """
-    discretes -= {site.leaf}
-
-    def guard(term: Expr) -> Expr:
-        weight, logged = term.args if term.op == "mul" else (None, term)
-        if logged.op not in ("log", "log1p"):
-            return term
-        function, edge, (argument,) = log if logged.op == "log" else log1p, -(logged.op == "log1p"), logged.args
-        if discretes.isdisjoint(argument.variables) or not _may_reach(argument, edge, discretes):
-            return term
-        reached = argument == edge
-        safe = function(where(reached, edge + 1, argument))
-        if weight is None:
-            return safe + where(reached, -math.inf, 0)
-        return weight * safe + where(reached & (weight != 0), -math.inf, 0)
-
-    factor = site.as_factor()
-    parts = terms(factor.log_density)
-    guarded = list(map(guard, parts))
-    unchanged = all(new is old for new, old in zip(guarded, parts, strict=True))
-    return factor if unchanged else factor._replace(log_density=sum(guarded, ZERO))
-
-
-def _may_reach(expr: Expr, edge: int, discretes: frozenset[Expr]) -> bool:
-    """Whether the value can be exactly `edge`, which one that varies continuously never is."""
-    if expr.op == "const":
-        return bool(expr.attr == edge)
-    if expr.op in ("exp", "sigmoid", "softplus") or (expr.op == "variable" and expr not in discretes):
-        return False
-    if expr.op == "neg":
-        return _may_reach(expr.args[0], -edge, discretes)
-    parts = {"where": expr.args[1:], "take": expr.args[:1]}.get(expr.op)
-    return parts is None or any(_may_reach(part, edge, discretes) for part in parts)
 
 
 def _by_member(site: Site, expr: Expr, plates: tuple[Axis, ...]) -> tuple[Expr, tuple[Axis, ...]]:

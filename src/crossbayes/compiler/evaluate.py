@@ -90,7 +90,7 @@ class Evaluator:
         values = zip(sources.items(), self.together(*sources.values()), strict=True)
         return {axis: value.shape[source.axes.index(axis)] for (axis, source), value in values}
 
-    def violation(self, requirement: Requirement) -> str | None:
+    def violation(self, requirement: Requirement, digits: int = 12) -> str | None:
         """The message for the first place where the requirement fails, if it does."""
         if self(requirement.holds).all():
             return None
@@ -101,7 +101,7 @@ class Evaluator:
         places = [
             f"{axis.name} number {i + 1}" for axis, i in zip(axes, index, strict=True) if axis.level == Level.PLATE
         ]
-        message = requirement.message.format(*(f"{value[index]:.12g}" for value in values))
+        message = requirement.message.format(*(f"{value[index]:.{digits}g}" for value in values))
         return f"{message} ({', '.join(places)})" if places else message
 
 

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from crossbayes.language.expr import Expr, reduce
 
 Holds = Callable[[Expr], bool]
-"""Says whether a condition on the data is true everywhere. A compiled spec is reused while the answers stand."""
+"""Says whether a condition on the data is true everywhere. A compiled spec is reused while the answers stand.
+
+A condition that involves variables must have been shown, by interval arithmetic, to be true for all of their values.
+"""
 
 
 def largest(expr: Expr) -> Expr:

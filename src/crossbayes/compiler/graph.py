@@ -1,26 +1,31 @@
 """Walking, rewriting and taking apart expressions."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import lru_cache
 from itertools import combinations
 from math import prod
+from typing import Any, TypeAlias, TypeVar
 
 from crossbayes.language.expr import ONE, REDUCTIONS, ZERO, Axis, Expr, apply, named, node, reduce, scatter, take, union
+from crossbayes.language.expr import walk as walk
+
+Result = TypeVar("Result")
+Recursion: TypeAlias = Generator[Any, Any, Result]
+"""A recursive function that yields each of its calls, and is sent the result. `unwind` runs it."""
 
 
-def walk(*roots: Expr, descend: Callable[[Expr], object] = lambda _: True) -> Iterator[Expr]:
-    """Each distinct node once, arguments first."""
-    seen: set[Expr] = set()
-
-    def visit(expr: Expr) -> Iterator[Expr]:
-        if expr not in seen:
-            seen.add(expr)
-            for arg in expr.args if descend(expr) else ():
-                yield from visit(arg)
-            yield expr
-
-    for root in roots:
-        yield from visit(root)
+def unwind(call: Recursion[Result]) -> Result:
+    """Run a recursion on a stack of its own, since expressions can be deeper than Python's."""
+    stack: list[Recursion[Any]] = [call]
+    result: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+    return result  # type: ignore[no-any-return]
 
 
 def rebuild(expr: Expr, args: Iterable[Expr]) -> Expr:
@@ -83,11 +88,15 @@ def combines_members(expr: Expr, variable: Expr) -> bool:
 
 def terms(expr: Expr) -> list[Expr]:
     """Expressions that add up to `expr`."""
-    if expr.op == "add":
-        return terms(expr.args[0]) + terms(expr.args[1])
-    if expr.op in ("sub", "neg"):
-        return (terms(expr.args[0]) if expr.op == "sub" else []) + [-term for term in terms(expr.args[-1])]
-    return [expr]
+    found, pending = [], [(expr, False)]
+    while pending:
+        part, negated = pending.pop()
+        if part.op in ("add", "sub", "neg"):
+            pending.append((part.args[-1], negated != (part.op != "add")))
+            pending += [(part.args[0], negated)] * (part.op != "neg")
+        else:
+            found.append(-part if negated else part)
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -102,11 +111,16 @@ def small_terms_first(expr: Expr) -> Expr:
 
 def factors(expr: Expr) -> list[Expr]:
     """Expressions that multiply to `expr`. Products of data alone stay whole."""
-    if expr.variables and expr.op == "mul":
-        return factors(expr.args[0]) + factors(expr.args[1])
-    if expr.variables and expr.op == "div" and expr.args[0] is not ONE:
-        return [*factors(expr.args[0]), 1 / expr.args[1]]
-    return [expr]
+    found, pending = [], [expr]
+    while pending:
+        part = pending.pop()
+        if part.variables and part.op == "mul":
+            pending += part.args[::-1]
+        elif part.variables and part.op == "div" and part.args[0] is not ONE:
+            pending += [1 / part.args[1], part.args[0]]
+        else:
+            found.append(part)
+    return found
 
 
 @lru_cache(maxsize=1024)

@@ -160,7 +160,7 @@ class _Hoister:
             if site.observed
             else site.leaf
         )
-        return replace(site, distribution=site.distribution.map(hoist), value=value)
+        return replace(site, distribution=site.distribution.map(hoist), value=value, stable_density=None)
 
     def along(self, plate: Axis) -> Expr:
         listed = [item.leaf for item in self.inputs.values() if item.leaf.axes == (plate,)]

@@ -9,14 +9,13 @@ import linecache
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
 from crossbayes import special
-from crossbayes.compiler.graph import walk
 from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.source import Writer, provenance
 from crossbayes.errors import UnsupportedError
@@ -118,10 +117,9 @@ class PythonWriter(Writer):
 
     def helpers(self) -> str:
         """The source of the special functions that the program calls, so that it stands alone."""
-        ops = {expr.op for expr in walk(*self.roots)}
-        wanted = [special.log_rising] * bool(ops & {"log_rising", "log_falling"}) + [special.log_falling] * (
-            "log_falling" in ops
-        )
+        body = "".join(self.lines)
+        wanted: list[Callable[..., Any]] = [special.log_rising, special.log_falling]
+        wanted = wanted[: 2 if "log_falling(" in body else "log_rising(" in body]
         sources = (re.sub(r": Any| -> Any", "", inspect.getsource(function)) for function in wanted)
         return "".join(f"{source.replace('xp = np', f'xp={self.library}')}\n\n" for source in sources)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from crossbayes.compiler.graph import substitute, walk
-from crossbayes.language.expr import Axis, Expr, derived, named, take
+from crossbayes.language.expr import Axis, Expr, axis_over, derived, named, take
 from crossbayes.special import Array
 
 
@@ -37,7 +37,7 @@ class Rows:
 
     @cached_property
     def axis(self) -> Axis:
-        return self.plate._replace(name=f"distinct {' and '.join(map(repr, self.keys))} {self.plate.name}")
+        return axis_over(self.plate.level, self.plate.order, f"distinct {self.plate.name}", *self.keys)
 
     @cached_property
     def first(self) -> Expr:

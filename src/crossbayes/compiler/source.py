@@ -13,7 +13,6 @@ from crossbayes.language.spec import Site
 
 _LONGEST_INLINE = 72
 _PRECEDENCE = {"add": 1, "sub": 1, "mul": 2, "div": 2}
-_LINKS = {("p", "sigmoid"): "logit", ("rate", "exp"): "log", ("mean", "exp"): "log"}
 _NOUNS = {"add": "terms", "sub": "terms", "mul": "products", "div": "ratios", "sum": "sums", "dot": "sums"}
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^][]*\]")
 
@@ -24,7 +23,7 @@ class Writer(ABC):
     functions: ClassVar[Mapping[str, str]]
     """A template for each elementwise operation other than arithmetic."""
     distributions: ClassVar[Mapping[str, str]]
-    """A template for each standard family, and optionally for its "logit" or "log" form."""
+    """A template for each standard family, and optionally for its "logit" form."""
 
     def __init__(self, program: Program) -> None:
         arguments = [value for site in program.sites for value in site.distribution.arguments.values()]
@@ -54,10 +53,8 @@ class Writer(ABC):
     def distribution(self, site: Site, **more: str) -> str:
         """Fill in the family's template, preferring one that takes a link function's argument directly."""
         family, arguments = type(site.distribution).__name__, site.distribution.arguments
-        for name, value in arguments.items():
-            linked = f"{family} {_LINKS.get((name, value.op))}"
-            if linked in self.distributions:
-                family, arguments = linked, arguments | {name: value.args[0]}
+        if f"{family} logit" in self.distributions and arguments["p"].op == "sigmoid":
+            family, arguments = f"{family} logit", arguments | {"p": arguments["p"].args[0]}
         texts = {name: self.argument(value, site.plates) for name, value in arguments.items()}
         return self.distributions[family].format(**texts, **more)
 

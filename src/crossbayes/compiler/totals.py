@@ -10,7 +10,7 @@ from crossbayes.compiler.graph import rewrite, terms
 from crossbayes.compiler.marginal import Marginal
 from crossbayes.language import expr as ops
 from crossbayes.language.expr import ZERO, Expr, apply, as_expr, named
-from crossbayes.language.functions import exp
+from crossbayes.language.functions import IMPOSSIBLE, exp
 
 _FEW_VALUES = 3
 
@@ -41,6 +41,8 @@ def _folded(expr: Expr) -> Expr:
         return as_expr(value) if value == value else expr
     if expr.op == "where" and expr.args[0].op == "const":
         return expr.args[1] if expr.args[0].attr else expr.args[2]
+    if expr.op == "logaddexp" and (possible := [arg for arg in expr.args if arg is not as_expr(IMPOSSIBLE)]):
+        return possible[0] if len(possible) == 1 else expr
     return ZERO if expr.op == "mul" and any(arg is ZERO for arg in expr.args) else expr
 
 

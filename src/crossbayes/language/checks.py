@@ -8,7 +8,7 @@ from crossbayes.compiler.evaluate import Evaluator
 from crossbayes.compiler.graph import factors, substitute, terms, walk
 from crossbayes.errors import SpecError
 from crossbayes.language.discrete import Binomial, Discrete
-from crossbayes.language.distribution import POSITIVE, Domain, Requirement, Scalar, is_finite, is_whole
+from crossbayes.language.distribution import Domain, Requirement, Scalar, is_finite, is_whole
 from crossbayes.language.expr import Axis, Expr, Level, position, without
 from crossbayes.language.functions import integers, maximum, minimum, sum_over
 from crossbayes.language.partitions import Partition
@@ -41,7 +41,7 @@ class Checks:
         for axis in (axis for expr in used for axis in without(expr.axes, *site.plates)):
             raise SpecError(f"it uses a value for each {axis.name}, but is outside that plate; index it or sum it")
         for role, argument in arguments.items():
-            self._parameter(role, argument, distribution.domains[role])
+            self._parameter(site, role, argument, distribution.domains[role])
 
     def value(self, expr: Expr) -> Expr:
         known = {*map(position, self.plates), *(site.value for site in self.sites)}
@@ -73,8 +73,8 @@ class Checks:
         message = f"{self.name} = {{}} is impossible under {type(distribution).__name__}{ends}"
         self._require(Requirement(holds, message, (value, low, high) if ends else (value,)))
 
-    def _parameter(self, role: str, argument: Expr, domain: Domain) -> None:
-        """Catch a missing link function. Frameworks differ in what they do outside a parameter's range."""
+    def _parameter(self, site: Site, role: str, argument: Expr, domain: Domain) -> None:
+        """Catch a missing link function, and data that leave no value of the variables possible."""
         must = f"its {role} must be {domain.description}"
         if domain.whole and (continuous := self._continuous(argument)):
             raise SpecError(f"{must}, but {continuous[0]} is continuous")
@@ -90,10 +90,13 @@ class Checks:
                 raise SpecError(f"{must}, but {argument} can be negative; use a link such as exp or sigmoid")
             if high > domain.ceiling and (alone or math.isinf(high)):
                 raise SpecError(f"{must}, but {argument} can exceed 1; use a link such as sigmoid")
-        if domain is POSITIVE and argument.variables and argument.variables == set(self._continuous(argument)):
+        if domain.floor == 0 and argument.variables and argument.variables == set(self._continuous(argument)):
             for factor in factors(argument):
-                message = f"the {role} of {self.name} must be {domain.description}, but {factor} is 0"
-                self._require(Requirement(factor != 0, message, ()))
+                holds, unless = factor != 0, ""
+                if domain.closed and isinstance(site.distribution, Discrete):  # the count is then 0
+                    holds, unless = holds | (site.leaf == 0), f" where {self.name} is not 0"
+                message = f"the {role} of {self.name} must be positive{unless}, but {factor} is 0"
+                self._require(Requirement(holds, message, ()))
 
     def _index(self, values: Expr, index: Expr, plate: Axis) -> None:
         """Out of range, NumPy would wrap round, JAX would clamp and Stan would stop."""

@@ -14,15 +14,31 @@ from crossbayes.language.distribution import (
     NATURAL,
     POSITIVE,
     PROBABILITY,
+    RATE,
+    WEIGHT,
     Domain,
     Lookup,
+    Parameter,
     Requirement,
     Scalar,
     is_finite,
     is_whole,
     ordered,
 )
-from crossbayes.language.expr import ONE, ZERO, Axes, Axis, Expr, Level, Operand, apply, as_expr, reduce, take, without
+from crossbayes.language.expr import (
+    ONE,
+    ZERO,
+    Axes,
+    Expr,
+    Level,
+    Operand,
+    apply,
+    as_expr,
+    axis_over,
+    reduce,
+    take,
+    without,
+)
 from crossbayes.language.functions import (
     choose,
     expm1,
@@ -102,7 +118,7 @@ class Binomial(Discrete):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Poisson(Discrete):
     rate: Operand
-    domains: ClassVar[dict[str, Domain]] = {"rate": POSITIVE}
+    domains: ClassVar[dict[str, Domain]] = {"rate": RATE}
     standard: ClassVar[bool] = True
 
     def log_density(self, x: Expr) -> Expr:
@@ -118,7 +134,7 @@ class NegativeBinomial(Discrete):
 
     mean: Operand
     dispersion: Operand
-    domains: ClassVar[dict[str, Domain]] = {"mean": POSITIVE, "dispersion": POSITIVE}
+    domains: ClassVar[dict[str, Domain]] = {"mean": RATE, "dispersion": POSITIVE}
     standard: ClassVar[bool] = True
 
     def log_density(self, x: Expr) -> Expr:
@@ -161,10 +177,14 @@ class Categorical(Discrete):
         probs = self.probs
         return take(probs, self._categories[0], x) if isinstance(probs, Expr) else choose(x, *probs)
 
-    def requirements(self, owner: str) -> list[Requirement]:
+    @property
+    def parameters(self) -> list[Parameter]:
         weights = [self.probs] if isinstance(self.probs, Expr) else map(as_expr, self.probs)
+        return [Parameter("probs", weight, WEIGHT) for weight in weights]
+
+    def requirements(self, owner: str) -> list[Requirement]:
         return [
-            *(Requirement(p >= 0, f"the probs of {owner} must be 0 or more, not {{}}", (p,)) for p in weights),
+            *super().requirements(owner),
             Requirement(self._total > 0, f"the probs of {owner} add up to {{}}", (self._total,)),
         ]
 
@@ -236,6 +256,10 @@ class Truncated(Discrete):
         both_known = low.op == self.low.op == "const"
         return as_expr(max(low.attr, self.low.attr)) if both_known else maximum(low, self.low), high
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self.base.parameters
+
     def placed(self, plates: Axes) -> Self:
         return replace(self, base=self.base.placed(plates))
 
@@ -259,7 +283,7 @@ class Truncated(Discrete):
             return log(-expm1(self.base.log_density(ZERO)))
         if not is_finite(high):
             raise SpecError("only at_least(1) works without an upper limit; use between(low, high)")
-        axis = Axis(Level.INNER, 1, f"kept {low} to {high}")
+        axis = axis_over(Level.INNER, 1, "kept", low, high)
         kept = integers(low, high, axis)
         return reduce("logsumexp", axis, self.base.log_density(kept) + where(self.contains(kept), 0, -math.inf))
 

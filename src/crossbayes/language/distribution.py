@@ -16,12 +16,32 @@ Lookup = Callable[[Operand], Array]
 """Gives the value of a parameter, in the shape of the draw."""
 
 
+ROUNDING = 1e-12
+"""How far rounding may carry a probability, such as 0.1 + 0.9 * p, past 0 or 1."""
+
+
 class Domain(NamedTuple):
     description: str
     contains: Callable[[Expr], Expr]
+    """What data must satisfy."""
     floor: float = -math.inf
     ceiling: float = math.inf
     whole: bool = False
+    closed: bool = False
+    """Whether a value that depends on variables may also be at an end, as the rate of an unoccupied site is."""
+
+    def admits(self, x: Expr) -> Expr:
+        """What a value that depends on variables must satisfy. Elsewhere the density is 0."""
+        if not self.closed:
+            return self.contains(x)
+        above = x >= self.floor - ROUNDING
+        return above & (x < self.ceiling + ROUNDING)
+
+
+class Parameter(NamedTuple):
+    role: str
+    value: Expr
+    domain: Domain
 
 
 def is_whole(x: Expr) -> Expr:
@@ -30,7 +50,9 @@ def is_whole(x: Expr) -> Expr:
 
 REAL = Domain("a finite number", lambda x: abs(x) < math.inf)
 POSITIVE = Domain("a positive number", lambda x: (x > 0) & (x < math.inf), 0)
-PROBABILITY = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1), 0, 1)
+PROBABILITY = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1), 0, 1, closed=True)
+RATE = POSITIVE._replace(closed=True)
+WEIGHT = Domain("0 or more", lambda x: x >= 0, 0, closed=True)
 INTEGER = Domain("a whole number", lambda x: is_whole(x) & (abs(x) <= 2**53), whole=True)
 COUNT = Domain("a whole number, 0 or more", lambda x: INTEGER.contains(x) & (x >= 0), 0, whole=True)
 NATURAL = Domain("a whole number, 1 or more", lambda x: INTEGER.contains(x) & (x >= 1), 0, whole=True)
@@ -65,6 +87,15 @@ class Distribution:
     def arguments(self) -> dict[str, Expr]:
         return {name: getattr(self, name) for name in self.domains}
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(role, value, self.domains[role]) for role, value in self.arguments.items()]
+
+    @property
+    def varying(self) -> list[Parameter]:
+        """The real parameters that depend on variables, so that no check of the data can keep them in range."""
+        return [each for each in self.parameters if each.value.variables and not each.domain.whole]
+
     def placed(self, plates: Axes) -> Self:
         """The distribution of a variable that is declared inside these plates."""
         return self
@@ -83,8 +114,7 @@ class Distribution:
     def requirements(self, owner: str) -> list[Requirement]:
         """What the parameters of the variable called `owner` must satisfy."""
         found = []
-        for name, value in self.arguments.items():
-            domain = self.domains[name]
+        for name, value, domain in self.parameters:
             role = f"the {name} of {owner}"
             subject = f"{value} ({role})" if value.op == "input" else role
             found.append(

@@ -4,9 +4,10 @@ An expression is immutable and interned, so equal expressions are the same objec
 names of their axes, and an array always holds its axes in sorted order.
 """
 
+import hashlib
 import operator
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias
@@ -31,6 +32,11 @@ class Axis(NamedTuple):
     level: Level
     order: int
     name: str
+    extent: str = ""
+    """For an axis that a pass makes: a digest of the expressions that decide what it ranges over."""
+
+    def __repr__(self) -> str:
+        return f"Axis(level={self.level!r}, order={self.order}, name={self.name!r})"
 
 
 Axes: TypeAlias = tuple[Axis, ...]
@@ -242,6 +248,33 @@ def derived(function: Callable[..., Any], axes: Iterable[Axis], *args: Expr) -> 
 def named(name: str, values: Expr) -> Expr:
     """Give generated code a name for this value."""
     return node("named", (values,), name, values.axes)
+
+
+def walk(*roots: Expr, descend: Callable[[Expr], object] = lambda _: True) -> Iterator[Expr]:
+    """Each distinct node once, arguments first. The arguments of a node are skipped unless `descend` holds of it."""
+    seen: set[Expr] = set()
+    pending = [(root, False) for root in reversed(roots)]
+    while pending:
+        expr, is_ready = pending.pop()
+        if is_ready:
+            yield expr
+        elif expr not in seen:
+            seen.add(expr)
+            pending.append((expr, True))
+            if descend(expr):
+                pending += [(arg, False) for arg in reversed(expr.args)]
+
+
+def axis_over(level: Level, order: int, name: str, *sources: Expr) -> Axis:
+    """An axis whose members the `sources` decide. It is another such axis only if they are the same expressions."""
+    places: dict[Expr, int] = {}
+    structure = []
+    for expr in walk(*sources):
+        places[expr] = len(places)
+        attr = tuple(expr.attr) if isinstance(expr.attr, Axis) else getattr(expr.attr, "__qualname__", expr.attr)
+        structure.append((expr.op, attr, [tuple(axis) for axis in expr.axes], [places[arg] for arg in expr.args]))
+    description = repr((structure, [places[source] for source in sources]))
+    return Axis(level, order, name, hashlib.sha256(description.encode()).hexdigest())
 
 
 def _describe(expr: Expr, depth: int) -> str:

@@ -8,6 +8,8 @@ from crossbayes.special import Array
 
 MAX_TERMS = 1_000_000
 """The most values of one variable that are summed one by one."""
+IMPOSSIBLE = -1e30
+"""Stands for log 0 in an inner sum, whose gradient would be NaN if every one of its terms were -inf."""
 
 
 def exp(x: Operand) -> Expr:

@@ -1,14 +1,16 @@
 """A spec: immutable data that says what is modelled. Compiler passes turn one spec into another."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from crossbayes.errors import InputError
 from crossbayes.language.continuous import Continuous
 from crossbayes.language.discrete import Discrete
 from crossbayes.language.distribution import Distribution, Requirement, Scalar
-from crossbayes.language.expr import Axes, Axis, Expr
+from crossbayes.language.expr import Axes, Axis, Expr, without
+from crossbayes.language.functions import sum_over, where
 from crossbayes.language.partitions import Partition
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ class Site:
     observed: bool
     origin: str
     """The file and line that declared it."""
+    stable_density: Expr | None = None
+    """Once `stabilise` has dealt with the ranges of the parameters: the log density, in a stable form."""
 
     @property
     def leaf(self) -> Expr:
@@ -49,7 +53,14 @@ class Site:
         return self.distribution
 
     def as_factor(self) -> "Factor":
-        return Factor(self.name, self.scalar.log_density(self.leaf), self.plates)
+        """The site's log density, which is -inf where a parameter is outside its range."""
+        if self.stable_density is not None:
+            return Factor(self.name, self.stable_density, self.plates)
+        density = self.scalar.log_density(self.leaf)
+        for _, value, domain in self.distribution.varying:
+            outside = sum_over(~domain.admits(value), *without(value.axes, *self.plates))
+            density = where(outside, -math.inf, density)
+        return Factor(self.name, density, self.plates)
 
 
 class Factor(NamedTuple):
@@ -74,6 +85,8 @@ class Spec:
     factors: tuple[Factor, ...] = ()
     marginals: tuple["Marginal", ...] = ()
     """The discrete variables that have been summed out, innermost first."""
+    range_checks: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)
+    """By site, the parameters that may leave their range as the variables change."""
 
     @property
     def parameters(self) -> tuple[Site, ...]:
