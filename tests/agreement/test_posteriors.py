@@ -159,8 +159,9 @@ def test_real_jags():
 
 
 @pytest.mark.slow
-def test_the_false_alarm_rate():
-    verdicts = [judgement.verdict for judgement in studies.false_alarms(300, Settings().jobs)]
+@pytest.mark.parametrize("model", studies.FALSE_ALARM_CASES)
+def test_the_false_alarm_rate(model):
+    verdicts = [judgement.verdict for judgement in studies.false_alarms(300, model)]
     assert stats.binomtest(300 - verdicts.count("agree"), 300, 0.01, alternative="greater").pvalue > 0.05
 
 

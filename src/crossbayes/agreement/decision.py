@@ -45,9 +45,8 @@ def judge(posteriors: Posterior | Iterable[Posterior], *, level: float = LEVEL) 
     several = not isinstance(posteriors, Posterior)
     evidence = []
     for number, posterior in enumerate([posteriors] if isinstance(posteriors, Posterior) else posteriors):
-        evidence += Reference(posterior.problem, f"posterior {number + 1}" if several else "").compare(
-            draws_of(posterior)
-        )
+        name = f"posterior {number + 1}" if several else ""
+        evidence += Reference(posterior.problem, name, seed=posterior.settings.seed).compare(draws_of(posterior))
     return decide(evidence, level)
 
 

@@ -79,12 +79,14 @@ class Reference:
     `FitError` where the exact backend does not apply.
     """
 
-    def __init__(self, problem: Problem, name: str = "", roundings: Mapping[str, Rounding] | None = None) -> None:
+    def __init__(
+        self, problem: Problem, name: str = "", roundings: Mapping[str, Rounding] | None = None, *, seed: int = 0
+    ) -> None:
         self.problem, self.name, self._roundings = problem, name, roundings or {}
         members = sum(np.prod(problem.shape_of(site.leaf), dtype=int) for site in problem.spec.parameters)
         count = int(np.clip(_MOST_EXACT_VALUES // max(members, 1), _FEWEST_EXACT_DRAWS, _EXACT_DRAWS))
         # A seed of its own keeps its draws apart from those of an exact posterior that is under test.
-        self.exact = fit_on(problem, Settings(backend="exact", chains=2, draws=count // 2, seed=2**62))
+        self.exact = fit_on(problem, Settings(backend="exact", chains=2, draws=count // 2, seed=seed ^ 2**62))
         self._drawn: dict[str, Array] = {}
         self._marginals = self._find_marginals(cast(Quadrature, self.exact))
 

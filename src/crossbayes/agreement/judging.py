@@ -31,6 +31,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
 
     Where there is none, they are compared with a long run on the backend of `settings`, or on an installed sampler.
     """
+    settings = settings or Settings.load()
     report = Report(title=title or f"the model {problem.spec.name}", settings=None)
     theirs, subject = read_draws(draws, problem, report.notes), "the draws"
     chains, length = theirs.diverging.shape
@@ -40,10 +41,10 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
     roundings = {site.name: Rounding.of(theirs.values[site.name]) for site in problem.spec.parameters}
     written, unreliable = _rounded(theirs, list(theirs.values), roundings), ""
 
-    if reference := reference_for(Case("", problem), report, roundings):
+    if reference := reference_for(Case("", problem), report, settings.seed, roundings):
         name, ours, evidence = str(EXACT), reference.exact, reference.compare(written, only_given=True)
     else:
-        name, ours = _long_run(problem, settings or Settings.load(), report)
+        name, ours = _long_run(problem, settings, report)
         subject = f"{subject} and {name}"
         evidence = compare_pair(written, _rounded(ours, list(theirs.values), roundings), only_given=True)
         if mode := missed_mode(ours, ours.settings.seed):
@@ -93,5 +94,5 @@ def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], repo
             )
             report.notes.append(f"The reference is rounded like the draws: {text}.")
             if steps[worst] > _COARSE_STEP * spreads[worst]:
-                coarse = coarse or f"{text}; write more digits"
+                coarse = coarse or f"{text}; write more digits, unless the chains are stuck"
     return coarse

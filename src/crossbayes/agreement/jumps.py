@@ -21,9 +21,10 @@ from crossbayes.special import Array
 
 MOST_MEMBERS = 50
 
-_STARTS, _JUMPS, _PRIOR_DRAWS, _BINS = 400, 8, 400, 100
-_PILE = 0.075
-"""Of the draws, in a bin that should hold 1%. At an ESS of 500, chance does that to about one bin in ten million."""
+_STARTS, _JUMPS, _PRIOR_DRAWS = 400, 8, 400
+_PILES = {100: 0.075, 1000: 0.035}
+"""For the draws cut into so many equal bins, a share of the jumps that chance all but never puts into one."""
+_DRAWS_PER_BIN = 4
 _MOST_WORK = 1_000_000_000
 
 
@@ -48,10 +49,12 @@ def missed_mode(posterior: Sampled, seed: int = 0) -> str:
     )
     for _, member, name in members[: np.clip(_MOST_WORK // (density.work * _STARTS * _JUMPS), 1, MOST_MEMBERS)]:
         landed = _jumped(density, starts, name, member, prior[name][member], rng)
-        bins = np.searchsorted(np.quantile(draws[name][member], np.arange(1, _BINS) / _BINS), landed)
-        pile = landed[bins == np.bincount(bins).argmax()]
-        if len(pile) >= _PILE * _STARTS:
-            return f"a mode of {element_names(posterior, name)[member]} near {np.median(pile):.3g}"
+        ours = draws[name][member]
+        for count, share in _PILES.items():
+            bins = np.searchsorted(np.quantile(ours, np.arange(1, count) / count), landed)
+            pile = landed[bins == np.bincount(bins).argmax()]
+            if len(pile) >= share * _STARTS and len(ours) >= _DRAWS_PER_BIN * count:
+                return f"a mode of {element_names(posterior, name)[member]} near {np.median(pile):.3g}"
     return ""
 
 

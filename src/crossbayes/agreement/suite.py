@@ -174,7 +174,7 @@ def _check_posteriors(
     inner, outer = (one_core, settings) if by_case else (settings, one_core)
 
     def compare(case: Case) -> _Compared:
-        return _compare(case, targets, inner, reference_for(case, report), show=case is cases[-1])
+        return _compare(case, targets, inner, reference_for(case, report, settings.seed), show=case is cases[-1])
 
     evidence: dict[str, list[Evidence]] = defaultdict(list)
     errors: dict[Target, Exception] = {}
@@ -204,10 +204,12 @@ def _check_posteriors(
     return ran
 
 
-def reference_for(case: Case, report: Report, roundings: Mapping[str, Rounding] | None = None) -> Reference | None:
+def reference_for(
+    case: Case, report: Report, seed: int, roundings: Mapping[str, Rounding] | None = None
+) -> Reference | None:
     """Where the exact backend gives none, the report is told why."""
     try:
-        return Reference(case.problem, case.name, roundings)
+        return Reference(case.problem, case.name, roundings, seed=seed)
     except Exception as error:
         if not report.pairwise:
             report.notes.append(f"Samplers are compared with each other, because {cause_of(error).split(';')[0]}.")
