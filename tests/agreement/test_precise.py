@@ -19,6 +19,7 @@ from crossbayes.math import exp, sigmoid, sqrt
 from crossbayes.models.bags.agreement import bag_probe
 from tests.agreement.faults import FAULTY, Fault
 from tests.agreement.test_parity import random_probe
+from tests.language.test_random_specs import random_problem
 
 
 def ordered_logit(reach):
@@ -86,13 +87,13 @@ def test_bags_match_their_oracle(monkeypatch, max_types, shortened, error):
 
 @mp.workdps(400)
 def test_the_reference_keeps_the_digits_that_doubles_lose():
-    problem = ordered_logit(20)
+    problem = ordered_logit(200)
 
     def log_joint(b):
         cuts = [[0, mp.sigmoid(-1 - b * x), mp.sigmoid(1 - b * x), 1] for x in problem.data["x"].tolist()]
         return mp.log(mp.npdf(b) * mp.fprod(c[y + 1] - c[y] for c, y in zip(cuts, problem.data["y"], strict=True)))
 
-    value, gradient = PreciseDensity(problem)({"b": np.array([-2.0])})
+    value, gradient = PreciseDensity(problem).bounded({"b": np.array([-2.0])}).density
     assert value[0] == pytest.approx(float(log_joint(mp.mpf(-2))), rel=1e-15)
     assert gradient["b"][0] == pytest.approx(float(mp.diff(log_joint, -2)), rel=1e-15)
 
@@ -104,6 +105,11 @@ def test_rounding_is_not_blamed_and_hides_no_small_error(reach):
         assert check_parity([expected], target).verdict == "agree"
     value, gradient = expected.density
     assert max(expected.gaps(Density(value + 1e-6, gradient))).share > 1
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 12])
+def test_random_specs_with_awkward_values(seed):
+    assert check_parity([Expected(Probe("", random_problem(seed, awkward=True)))]).verdict == "agree"
 
 
 def test_finite_against_not_finite():

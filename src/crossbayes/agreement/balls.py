@@ -147,6 +147,8 @@ def _limits(op: str, args: list[Array]) -> Array:
     same = (corners == corners[0]).all(axis=0) | np.isnan(corners).all(axis=0)
     is_limit = ~np.isfinite(corners[0]) | np.isinf(ends).any(axis=(0, 1))
     vague = np.any([np.isinf(radii(arg)) for arg in args], axis=0)
+    if op in ("exp", "expm1"):  # too large even for Arb, but not infinite
+        vague |= each(arb.is_finite, *args, dtype=bool)
     return np.where(same & is_limit & ~vague, as_balls(corners[0]), np.array(UNKNOWN))
 
 

@@ -1,8 +1,8 @@
 """A spec's log density and gradient as it was written, in high precision, with what doubles may lose of them.
 
 Both come from ball arithmetic. The reference is the spec with no pass but those that sum variables out, in as many bits
-as it needs. The form that the compiler starts from is evaluated again with a few bits fewer than a double has, where
-the radii bound the rounding of any program that follows it in doubles.
+as it needs. The stabilised form, which backends start from, is evaluated again with a few bits fewer than a double has,
+where the radii bound the rounding of any program that follows it in doubles.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,6 @@ from flint import arb, ctx
 
 from crossbayes.agreement.balls import KERNELS, NOUGHT, UNIT, UNKNOWN, as_balls, chain, each, midpoints, operate, radii
 from crossbayes.backend import Density
-from crossbayes.compiler.collapse import collapse
 from crossbayes.compiler.eliminate import eliminate
 from crossbayes.compiler.graph import substitute, walk
 from crossbayes.compiler.kernels import alignment, kernel_for
@@ -56,7 +55,7 @@ class PreciseDensity:
     """
 
     def __init__(self, problem: Problem) -> None:
-        specs = [eliminate(spec) for spec in (collapse(problem.spec), problem.collapsed)]
+        specs = [eliminate(spec) for spec in (problem.collapsed, problem.stabilised)]
         self._written, self._compiled = (_Graph(problem, spec) for spec in specs)
         self.shortened = False
         """Whether a sum over a discrete variable was too long to take term by term."""
@@ -114,7 +113,7 @@ class _Graph:
     def __init__(self, problem: Problem, spec: Spec) -> None:
         self._problem = problem
         self._free = {site.name: variable_leaf(f"free {site.name}", site.plates) for site in spec.parameters}
-        self._constants: dict[int, dict[Expr, Array]] = {}
+        self._constants: dict[tuple[int, bool], dict[Expr, Array]] = {}
         factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
         total = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
         for site in reversed(spec.parameters):
@@ -126,7 +125,12 @@ class _Graph:
     def __call__(self, point: Mapping[str, Array], bits: int) -> Array:
         """A row of balls: the value, and then the gradient."""
         with ctx.workprec(bits), np.errstate(all="ignore"):
-            known = self._forward({self._free[name]: as_balls(x) for name, x in point.items()}, bits)
+            given = {self._free[name]: as_balls(x) for name, x in point.items()}
+            known = self._forward(given, bits, bits == _DOUBLE_BITS)
+            if bits == _DOUBLE_BITS and np.isinf(radii(known[self._nodes[-1]])):
+                # What has overflowed can still be compared, as in a check that exp(900) is not negative.
+                decided = {expr: x for expr, x in self._forward(given, bits, False).items() if expr.op in _DECISIONS}
+                known = self._forward(given | decided, bits, True)
             gradient = self._backward(known)
         return np.concatenate([known[self._nodes[-1]].ravel(), *(gradient[self._free[name]].ravel() for name in point)])
 
@@ -143,8 +147,8 @@ class _Graph:
             for expr in self._nodes
         )
 
-    def _forward(self, point: dict[Expr, Array], bits: int) -> dict[Expr, Array]:
-        known = point | self._constants.get(bits, {})
+    def _forward(self, point: dict[Expr, Array], bits: int, overflows: bool) -> dict[Expr, Array]:
+        known = self._constants.get((bits, overflows), {}) | point
         for expr in self._nodes:
             if expr in known:
                 continue
@@ -152,9 +156,9 @@ class _Graph:
                 known[expr] = as_balls(self._problem.evaluator(expr))
                 continue
             known[expr] = _value(expr, [known[arg] for arg in expr.args])
-            if bits == _DOUBLE_BITS and expr.op in _EXPONENTIALS:
+            if overflows and expr.op in _EXPONENTIALS:
                 known[expr] = each(_within_doubles, known[expr])
-        self._constants[bits] = {expr: value for expr, value in known.items() if not expr.variables}
+        self._constants[bits, overflows] = {expr: value for expr, value in known.items() if not expr.variables}
         return known
 
     def _backward(self, known: Mapping[Expr, Array]) -> dict[Expr, Array]:
