@@ -107,7 +107,7 @@ def test_rounding_is_not_blamed_and_hides_no_small_error(reach):
     assert max(expected.gaps(Density(value + 1e-6, gradient))).share > 1
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 12])
+@pytest.mark.parametrize("seed", [0, 1, 12, 63, 86])
 def test_random_specs_with_awkward_values(seed):
     assert check_parity([Expected(Probe("", random_problem(seed, awkward=True)))]).verdict == "agree"
 

@@ -34,10 +34,10 @@ MOST_COST = 10_000_000
 
 _DOUBLE_BITS = 50
 """Three fewer than a double has, since libraries' functions may be a few units off in the last place."""
-_LARGEST, _LOST = arb(2) ** 511, arb(0, 2.0**-511)
-"""The range of a double whose square, which derivatives need, is one too."""
-_EXPONENTIALS = ("exp", "expm1", "pow", "sigmoid", "softplus")
-_DECISIONS = ("lt", "le", "eq", "floor")
+_LARGEST, _LOST = arb(2) ** 1023, arb(0, 2.0**-511)
+"""The range of a double. Derivatives divide by squares, so a number counts as lost if its square is."""
+_MAY_OVERFLOW = ("mul", "div", "pow", "exp", "expm1", "sigmoid", "softplus")
+_COMPARISONS = ("lt", "le", "eq")
 _OWN_ROUNDING = 1e-18
 _WORTH_SHORTENING = 2_000_000
 
@@ -113,7 +113,7 @@ class _Graph:
     def __init__(self, problem: Problem, spec: Spec) -> None:
         self._problem = problem
         self._free = {site.name: variable_leaf(f"free {site.name}", site.plates) for site in spec.parameters}
-        self._constants: dict[tuple[int, bool], dict[Expr, Array]] = {}
+        self._constants: dict[int, dict[Expr, Array]] = {}
         factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
         total = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
         for site in reversed(spec.parameters):
@@ -125,12 +125,7 @@ class _Graph:
     def __call__(self, point: Mapping[str, Array], bits: int) -> Array:
         """A row of balls: the value, and then the gradient."""
         with ctx.workprec(bits), np.errstate(all="ignore"):
-            given = {self._free[name]: as_balls(x) for name, x in point.items()}
-            known = self._forward(given, bits, bits == _DOUBLE_BITS)
-            if bits == _DOUBLE_BITS and np.isinf(radii(known[self._nodes[-1]])):
-                # What has overflowed can still be compared, as in a check that exp(900) is not negative.
-                decided = {expr: x for expr, x in self._forward(given, bits, False).items() if expr.op in _DECISIONS}
-                known = self._forward(given | decided, bits, True)
+            known = self._forward({self._free[name]: as_balls(x) for name, x in point.items()}, bits)
             gradient = self._backward(known)
         return np.concatenate([known[self._nodes[-1]].ravel(), *(gradient[self._free[name]].ravel() for name in point)])
 
@@ -147,8 +142,8 @@ class _Graph:
             for expr in self._nodes
         )
 
-    def _forward(self, point: dict[Expr, Array], bits: int, overflows: bool) -> dict[Expr, Array]:
-        known = self._constants.get((bits, overflows), {}) | point
+    def _forward(self, point: dict[Expr, Array], bits: int) -> dict[Expr, Array]:
+        known = self._constants.get(bits, {}) | point
         for expr in self._nodes:
             if expr in known:
                 continue
@@ -156,10 +151,18 @@ class _Graph:
                 known[expr] = as_balls(self._problem.evaluator(expr))
                 continue
             known[expr] = _value(expr, [known[arg] for arg in expr.args])
-            if overflows and expr.op in _EXPONENTIALS:
+            if expr.op in _COMPARISONS and not expr.variables:
+                known[expr] = self._as_doubles_decide(expr, known[expr])
+            elif bits == _DOUBLE_BITS and expr.op in _MAY_OVERFLOW:
                 known[expr] = each(_within_doubles, known[expr])
-        self._constants[bits, overflows] = {expr: value for expr, value in known.items() if not expr.variables}
+        self._constants[bits] = {expr: value for expr, value in known.items() if not expr.variables}
         return known
+
+    def _as_doubles_decide(self, comparison: Expr, in_balls: Array) -> Array:
+        """Among data, x / 10 == 0.3 means what NumPy makes of it, unless a side has overflowed."""
+        evaluator = self._problem.evaluator
+        left, right = (np.isfinite(evaluator.aligned(arg, comparison.axes)) for arg in comparison.args)
+        return np.where(left & right, as_balls(evaluator(comparison)), in_balls)
 
     def _backward(self, known: Mapping[Expr, Array]) -> dict[Expr, Array]:
         """Reverse-mode differentiation, so that the cost does not grow with the number of parameters."""
@@ -173,8 +176,8 @@ class _Graph:
 
 
 def _is_given(expr: Expr) -> bool:
-    """Data, and choices that the data alone make. Every backend gets these from NumPy."""
-    return not expr.variables and expr.op in ("const", "input", "derived", *_DECISIONS)
+    """Data, and whole numbers worked out from them. Every backend gets these from NumPy."""
+    return not expr.variables and expr.op in ("const", "input", "derived", "floor")
 
 
 def _within_doubles(x: arb) -> arb:
