@@ -94,7 +94,7 @@ def pymc_timers(problem, point, tmp_path):
     import pymc as pm
 
     from benchmarks.examples import by_hand_pymc
-    from crossbayes.backends.pymc import PyMC, callbacks_for
+    from crossbayes.backends.pymc import PyMC, graphs_for
 
     def timer(model, compiled):
         def run():
@@ -112,7 +112,7 @@ def pymc_timers(problem, point, tmp_path):
         getattr(by_hand_pymc, problem.spec.name)(own_data(problem))
     settings = Settings(backend="pymc")
     program, data = PyMC().bound(problem, settings)
-    generated = timer(native(problem, settings), callbacks_for(program, data).for_nutpie(data))
+    generated = timer(native(problem, settings), graphs_for(program, data).sampler(data))
     return generated, timer(by_hand, nutpie.compile_pymc_model(by_hand))
 
 

@@ -1,9 +1,12 @@
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
-from unittest import mock
 
 import mpmath
 import numpy as np
+import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -11,8 +14,9 @@ import pytest
 from scipy.special import digamma
 
 import crossbayes as cb
-from crossbayes.backends.pymc import callbacks, operations
-from crossbayes.language import Exponential, Gamma, Model, Normal
+from crossbayes.backends.pymc import operations
+from crossbayes.errors import UnsupportedError
+from crossbayes.language import Exponential, Gamma, Model, Normal, Uniform
 from tests.bags import bag_problem
 
 pytestmark = pytest.mark.xdist_group("pymc")
@@ -26,50 +30,64 @@ def test_the_native_model_is_a_pymc_model():
     assert model.compile_logp(mode="FAST_COMPILE")({"alpha_log__": 0.3}) == pytest.approx(wanted, rel=1e-12)
 
 
-def first_run():
-    return cb.solve(bag_problem(rate=40), SETTINGS).draws("alpha")
+def test_importing_the_backend_changes_nothing_in_numba():
+    script = """
+import inspect, sys, numba, nutpie, pymc, pytensor.link.numba.dispatch
+modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "numba"]
+owners = [*modules, *(each for module in modules for each in vars(module).values() if inspect.isclass(each))]
+before = [dict(vars(owner)) for owner in owners]
+import crossbayes.backends.pymc
+print([name for owner, old in zip(owners, before) for name in old if vars(owner)[name] is not old[name]])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
-def second_run():
-    with mock.patch.object(callbacks, "Graphs", side_effect=AssertionError("built the model again")):
-        assert cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS).diagnostics.flags == ""
-        return first_run()
+def test_a_fit_leaves_pytensors_flags_as_they_were_and_ignores_float32():
+    m = Model()
+    m.observe("y", Gamma(shape=m.sample("shape", Exponential(rate=1)), rate=m.data("rate")))
+    problem = cb.Problem(m.build(), {"y": 3, "rate": 1.1})
+    with pytensor.config.change_flags(floatX="float32", numba__cache=True):
+        found = cb.log_density(problem, {"shape": [np.log(2)]}, SETTINGS).gradient["shape"]
+        draws = cb.solve(problem, SETTINGS).draws("shape")
+        assert (pytensor.config.floatX, pytensor.config.numba__cache) == ("float32", True)
+    assert found == pytest.approx(2 * (np.log(3.3) - digamma(2) - 1) + 1, rel=1e-9)
+    assert (draws != draws.astype(np.float32)).all()
 
 
-def test_a_second_process_compiles_nothing_and_gives_the_same_draws(tmp_path, monkeypatch):
-    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+def test_no_warm_up_is_refused():
+    with pytest.raises(UnsupportedError, match="without a warm-up"):
+        cb.solve(bag_problem(), replace(SETTINGS, warmup=0))
+
+
+def members(y, width):
+    """Its bounds depend on the data, and its likelihood on every kind of input."""
+    m = Model()
+    with m.plate("member") as member:
+        mean = m.sample("mean", Uniform(low=-m.data("width"), high=50))
+    with m.plate("reading"):
+        m.observe("y", Normal(loc=mean[m.data("of", indexes=member)], scale=m.data("scale")))
+    data = {"y": y, "width": width, "of": np.arange(len(y)) % 3, "scale": np.full(len(y), 2.0)}
+    return cb.Problem(m.build(), data)
+
+
+def test_one_compiled_model_serves_other_data(monkeypatch):
+    cb.solve(members([1, 2, 3], [5, 6, 7]), SETTINGS)
+    monkeypatch.setattr(nutpie, "compile_pymc_model", lambda *_, **__: pytest.fail("compiled again"))
+    posterior = cb.solve(members([-20, 0, 30, -22, 4, 30], [60, 60, 60]), SETTINGS)
+    assert (np.abs(posterior.mean("mean") - [-21, 2, 30]) < 5 * posterior.mcse("mean")).all()
+    np.testing.assert_allclose(posterior.sd("mean"), np.sqrt(2), rtol=0.15)
+
+
+def last_draws(*problems):
+    return [cb.solve(problem, SETTINGS) for problem in problems][-1].draws("alpha")
+
+
+@pytest.mark.ci
+def test_draws_do_not_depend_on_the_models_that_a_process_compiled_before():
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        np.testing.assert_array_equal(pool.submit(first_run).result(), pool.submit(second_run).result())
-
-
-def test_newly_compiled_code_can_call_scipy(tmp_path, monkeypatch):
-    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
-    m = Model()
-    m.observe("y", Gamma(shape=m.sample("shape", Exponential(rate=1)), rate=1))
-    found = cb.log_density(cb.Problem(m.build(), {"y": 3}), {"shape": [np.log(2)]}, SETTINGS).gradient["shape"]
-    assert found == pytest.approx(2 * (np.log(3) - digamma(2) - 1) + 1, rel=1e-9)
-
-
-def normal_mean(prior_mean):
-    m = Model()
-    with m.plate("member"):
-        mean = m.sample("mean", Normal(loc=prior_mean, scale=3))
-        m.observe("y", Normal(loc=mean, scale=2))
-    return cb.Problem(m.build(), {"y": [1, 2, 3]})
-
-
-def gradients(*prior_means):
-    points = {"mean": np.arange(6.0).reshape(3, 2).T}  # not in C's order
-    return [cb.log_density(normal_mean(each), points, SETTINGS).gradient["mean"] for each in prior_means]
-
-
-def test_models_that_other_processes_compiled_stay_apart(tmp_path, monkeypatch):
-    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
-    with ProcessPoolExecutor(2, get_context("spawn"), max_tasks_per_child=1) as pool:
-        list(pool.map(gradients, [1.5, 7.5]))
-        found = pool.submit(gradients, 1.5, 7.5).result()
-    x = np.arange(6.0).reshape(3, 2).T
-    np.testing.assert_allclose(found, [(prior - x) / 9 + ([1, 2, 3] - x) / 4 for prior in (1.5, 7.5)], atol=1e-14)
+        alone = pool.submit(last_draws, bag_problem()).result()
+        later = pool.submit(last_draws, bag_problem([[300, 20, 1], [2, 2]]), bag_problem(rate=9), bag_problem())
+        np.testing.assert_array_equal(alone, later.result())
 
 
 def test_log_rising_and_its_slopes_keep_their_digits():

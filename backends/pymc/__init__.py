@@ -1,9 +1,7 @@
 """The PyMC backend, which samples with nutpie."""
 
-import ctypes
 import threading
-from collections.abc import Mapping
-from math import prod
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,29 +9,31 @@ import nutpie
 import pyarrow
 
 from crossbayes.backend import Density, Emitted
-from crossbayes.backends.pymc.callbacks import Callbacks
 from crossbayes.backends.pymc.graphs import Graphs
 from crossbayes.backends.pymc.source import source
 from crossbayes.compiler.program import Program
 from crossbayes.compiler.python_source import data_file
-from crossbayes.errors import FitError
+from crossbayes.errors import FitError, UnsupportedError
 from crossbayes.language.expr import Expr
 from crossbayes.problem import Problem
 from crossbayes.sampler import Chain, Sampler, Start
 from crossbayes.settings import Settings
 from crossbayes.special import Array
 
-_compiled: dict[str, Callbacks] = {}
-_compiling = threading.Lock()
+_graphs: dict[str, Graphs] = {}
+_using_pytensor = threading.Lock()
+"""Its flags and its compiled functions serve one thread at a time. Sampling needs neither."""
 
 
 class PyMC(Sampler):
     largest_count = 2**31 - 1  # `pm.Data` stores whole numbers in 32 bits, and wraps larger ones round
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
-        with _compiling:
-            callbacks = callbacks_for(program, start.data)
-            model, conditionals = callbacks.for_nutpie(start.data), program.choices and callbacks.graphs.conditionals
+        if not settings.warmup:
+            raise UnsupportedError("nutpie cannot sample without a warm-up; raise warmup, or use numpyro or stan")
+        with _using_pytensor:
+            graphs = graphs_for(program, start.data)
+            model = graphs.sampler(start.data)
         try:
             trace = nutpie.sample(
                 model,
@@ -49,50 +49,50 @@ class PyMC(Sampler):
         (table,), (statistics,) = trace.get_arrow_trace()
         if table.num_rows < settings.warmup + settings.draws:  # nutpie swallows Ctrl-C, and returns what it has
             raise KeyboardInterrupt
-        points = np.array(pyarrow.array(table["point"])[-settings.draws :].flatten()).reshape(settings.draws, -1)
-        values = _by_parameter(program, start.data, points)
-        if conditionals:
-            arguments = callbacks.arguments(start.data)
-            values |= _draw_choices(program, (conditionals(point, *arguments) for point in points), start)
+        sizes, values = program.sizes(start.data), {}
+        for site in program.parameters:
+            column = pyarrow.array(table[program.identifiers[site.name]])[-settings.draws :]
+            shape = [sizes[axis] for axis in site.plates]
+            values[site.name] = np.array(column.flatten() if shape else column).reshape(settings.draws, *shape)
+        if program.choices:
+            with _using_pytensor:
+                tables = _at_each(graphs.conditionals, list(values.values()), graphs.arguments(start.data))
+                values |= _draw_choices(program, tables, start)
         columns = (pyarrow.array(statistics[name])[-settings.draws :] for name in ("diverging", "n_steps"))
         return Chain(values, *map(np.asarray, columns))
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         program, data = self.bound(problem, settings)
-        with _compiling:
-            callbacks = callbacks_for(program, data)
-            function = callbacks.log_density
-        rows = np.hstack([points[site.name].reshape(len(points[site.name]), -1) for site in program.parameters])
-        values, gradients = np.full((len(rows), 1), np.nan), np.full(rows.shape, np.nan)
-        table, _kept_alive = callbacks.table(data)
-        call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(function.address)
-        for arrays in zip(np.ascontiguousarray(rows, float), gradients, values, strict=True):
-            call(rows.shape[1], *(array.ctypes.data for array in (*arrays, table)))
-        return Density(values[:, 0], _by_parameter(program, data, gradients))
+        names = [site.name for site in program.parameters]
+        with _using_pytensor:
+            graphs = graphs_for(program, data)
+            rows = _at_each(graphs.log_density, [points[name] for name in names], graphs.arguments(data))
+            value, *gradients = map(np.array, zip(*rows, strict=True))
+        return Density(value, dict(zip(names, gradients, strict=True)))
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
         program, data = self.bound(problem, settings)
         return Emitted(source(program), data_file(data), ".py")
 
     def native(self, problem: Problem, settings: Settings) -> Any:
-        return Graphs(*self.bound(problem, settings), stock=True).model
+        with _using_pytensor:
+            return Graphs(*self.bound(problem, settings), stock=True).model
 
 
-def callbacks_for(program: Program, data: Mapping[str, Array]) -> Callbacks:
+def graphs_for(program: Program, data: Mapping[str, Array]) -> Graphs:
     """Only the number of parameters and of categories is compiled in."""
     sizes = program.sizes(data)
     static = [*(axis for site in program.parameters for axis in site.plates), *(each.axis for each in program.choices)]
     identity = f"{source(program)}{[sizes[axis] for axis in static]}"
-    if identity not in _compiled:
-        _compiled[identity] = Callbacks(program, data, identity)
-    return _compiled[identity]
+    if identity not in _graphs:
+        _graphs[identity] = Graphs(program, data)
+    return _graphs[identity]
 
 
-def _by_parameter(program: Program, data: Mapping[str, Array], points: Array) -> dict[str, Array]:
-    sizes = program.sizes(data)
-    shapes = {site.name: [sizes[axis] for axis in site.plates] for site in program.parameters}
-    parts = np.split(points, np.cumsum([prod(shape) for shape in shapes.values()])[:-1], axis=1)
-    return {name: part.reshape(len(points), *shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+def _at_each(function: Any, parameters: list[Array], data: list[Array]) -> Iterator[list[Array]]:
+    """Call a compiled function at each point. `parameters` each have the shape (point, *plates)."""
+    for point in zip(*parameters, strict=True):
+        yield function(*(np.array(value, float, order="C") for value in point), *data)
 
 
 def _draw_choices(program: Program, tables: Any, start: Start) -> dict[str, Array]:

@@ -1,19 +1,21 @@
-"""A program as a PyMC model, and the Numba functions that PyTensor compiles from that.
+"""A program as a PyMC model, and what nutpie and PyTensor compile from that.
 
-Each function takes one point and then every input of the program, so it serves any data of the right kind.
+Each compiled form takes the program's inputs anew, so it serves any data of the right kind.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from math import prod
 from typing import Any
 
+import numpy as np
+import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.model.transform.conditioning import remove_value_transforms
-from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph import clone_replace, graph_replace, rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 
 from crossbayes.backends.pymc import operations
@@ -22,10 +24,29 @@ from crossbayes.compiler.program import Choice, Program
 from crossbayes.compiler.python_source import execute
 from crossbayes.special import Array
 
+_START_RADIUS = 2.0
+"""As in Stan and NumPyro."""
+_PACKED = "packed inputs"
+_FLAGS = {
+    "floatX": "float64",
+    # With PyTensor's cache, rounding would depend on which operations other processes had left there. Before
+    # PyTensor 3, operations that different processes cached could also share one body (Numba's issue 10486).
+    "numba__cache": False,
+    "mode": "FAST_COMPILE",  # for the starting point, which is not worth compiling
+}
+
+
+@contextmanager
+def _our_flags() -> Iterator[None]:
+    with pytensor.config.change_flags(**_FLAGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba uses SciPy's
+        yield
+
 
 class Graphs:
-    """A point is a flat vector of the parameters, in the program's order."""
+    """`model` is the `pm.Model`, with any choices summed out. Use from one thread at a time."""
 
+    @_our_flags()
     def __init__(self, program: Program, data: Mapping[str, Array], *, stock: bool = False) -> None:
         """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
@@ -38,28 +59,67 @@ class Graphs:
             from pymc_extras import marginalize
 
             self.model = marginalize(self.model, [self._name(choice.variable.attr) for choice in program.choices])
+        self._packed = [each for each in self._inputs(self.model) if each.ndim < 2 and each.dtype == "float64"]
+
+    def sampler(self, data: Mapping[str, Array]) -> Any:
+        """The model as `nutpie.sample` takes it. Its trace has each parameter under its identifier."""
+        compiled, used = self._sampler
+        data = {**data, _PACKED: operations.pack([data[each.name] for each in self._packed])}
+        return compiled.with_data(**{name: data[name] for name in used})
+
+    def arguments(self, data: Mapping[str, Array]) -> list[Array]:
+        """What `log_density` and `conditionals` take after the parameters."""
+        return [np.array(data[each.name], each.dtype, order="C") for each in self._inputs(self.model)]
 
     @cached_property
+    @_our_flags()
+    def _sampler(self) -> tuple[Any, list[str]]:
+        """nutpie starts a chain near the priors, as they were for the data that it compiled with.
+
+        So that no fit depends on an earlier one, it gets the same density over flat variables, with starts of our own.
+        """
+        constrained = self.model.replace_rvs_by_values(self._parameters(self.model))
+        with pm.Model(model=None, check_bounds=False) as flat:
+            swaps, starts = {}, {}
+            for site, value in zip(self._program.parameters, self._values(self.model), strict=True):
+                shape = tuple(self._sizes[axis] for axis in site.plates)
+                swaps[value] = free = pm.Flat(value.name, shape=shape)
+                starts[free] = pm.Uniform.dist(-_START_RADIUS, _START_RADIUS, shape=shape)
+            packed = pm.Data(_PACKED, operations.pack([each.get_value() for each in self._packed]))
+            swaps |= {each: operations.Unpack(place, each.ndim)(packed) for place, each in enumerate(self._packed)}
+            total, *constrained = graph_replace([self._total, *constrained], swaps, strict=False)
+            pm.Potential("log density", total)
+            for parameter, value in zip(self._parameters(self.model), constrained, strict=True):
+                if parameter.name not in flat:
+                    pm.Deterministic(parameter.name, value)
+        compiled, used = nutpie.compile_pymc_model(flat, initial_points=starts, jitter_rvs=set()), []
+        for each in (packed, *self._inputs(self.model)):
+            with suppress(KeyError):  # nutpie refuses an input that the density has no use for
+                compiled.with_data(**{each.name: each.get_value()})
+                used.append(each.name)
+        return compiled, used
+
+    @cached_property
+    @_our_flags()
     def log_density(self) -> Any:
-        """From an unconstrained point, to the log density and its gradient."""
-        with pytensor.config.change_flags(cast_policy="numpy+floatX"):  # or HalfCauchy takes its log 2 in float32
-            total = self.model.logp()
-        total = rewrite_graph(total, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
-        return self._compile(self.model, [total, _joined(pt.grad(total, self._values(self.model)))])
+        """From the unconstrained parameters, to the log density and each one's gradient, by nutpie's own steps."""
+        total = rewrite_graph(self._total, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
+        return self._compile(self.model, [total, *pt.grad(total, self._values(self.model))])
 
     @cached_property
-    def constrained(self) -> Any:
-        """From an unconstrained point, to the parameters."""
-        return self._compile(self.model, [_joined(self.model.replace_rvs_by_values(self._parameters(self.model)))])
-
-    @cached_property
+    @_our_flags()
     def conditionals(self) -> Any:
-        """From a constrained point, to the log probabilities (value, *plate) of each choice.
+        """From the parameters, to the log probabilities (value, *plate) of each choice.
 
         pymc-extras can recover the choices too, but it recompiles each time, and only for the model's first data.
         """
         model = remove_value_transforms(self._with_choices)
         return self._compile(model, [self._conditional(model, choice) for choice in self._program.choices])
+
+    @cached_property
+    def _total(self) -> Any:
+        with pytensor.config.change_flags(cast_policy="numpy+floatX"):  # or HalfCauchy takes its log 2 in float32
+            return self.model.logp()
 
     def _conditional(self, model: Any, choice: Choice) -> Any:
         name = self._name(choice.variable.attr)
@@ -70,20 +130,15 @@ class Graphs:
         return vectorize_graph(joint, {model.rvs_to_values[model[name]]: every})
 
     def _compile(self, model: Any, outputs: list[Any]) -> Any:
-        shapes = [tuple(self._sizes[axis] for axis in site.plates) for site in self._program.parameters]
-        point = pt.vector(shape=(sum(map(prod, shapes)),), dtype="float64")
-        swaps, start = {}, 0
-        for value, shape in zip(self._values(model), shapes, strict=True):
-            swaps[value] = point[start : start + prod(shape)].reshape(shape)
-            start += prod(shape)
-        # A shared variable holds one value for all threads, so the data become arguments.
-        shared = [(model if item.name in model else self._with_choices)[item.name] for item in self._program.inputs]
-        data = {each: each.type() for each in shared}
-        outputs = clone_replace(outputs, swaps | data)
-        # Rounding would depend on which operations PyTensor had in its cache. The callbacks have their own.
-        with model, pytensor.config.change_flags(numba__cache=False), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba uses SciPy's
-            return pm.compile([point, *data.values()], outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        data = {each: each.type() for each in self._inputs(model)}
+        inputs = [*self._values(model), *data.values()]
+        with model:
+            return pm.compile(
+                inputs, clone_replace(outputs, data), mode="NUMBA", on_unused_input="ignore", trust_input=True
+            )
+
+    def _inputs(self, model: Any) -> list[Any]:
+        return [(model if item.name in model else self._with_choices)[item.name] for item in self._program.inputs]
 
     def _parameters(self, model: Any) -> list[Any]:
         return [model[self._name(site.name)] for site in self._program.parameters]
@@ -93,7 +148,3 @@ class Graphs:
 
     def _name(self, name: str) -> str:
         return self._program.identifiers[name]
-
-
-def _joined(parts: list[Any]) -> Any:
-    return pt.concatenate([part.ravel() for part in parts])

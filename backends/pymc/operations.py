@@ -1,15 +1,17 @@
-"""Two PyTensor operations that stand in for slower graphs when the backend itself runs a model.
+"""PyTensor operations that stand in for slower graphs when the backend itself runs a model.
 
 PyTensor hands a small matrix times a vector to BLAS, where the call costs more than the arithmetic. And its derivative
-of `log_rising` is several times as long as a difference of digammas.
+of `log_rising` is several times as long as a difference of digammas. nutpie unpacks every input at every gradient,
+so it is given many inputs as one.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
 import pytensor.tensor as pt
+from numpy.lib.stride_tricks import as_strided
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import numba_funcify
@@ -28,6 +30,36 @@ def log_rising(a: Any, n: Any, xp: Any = pt) -> Any:
     """Takes the place of the generated function, so it has its signature."""
     a, n = pt.broadcast_arrays(pt.cast(a, "float64"), pt.cast(n, "float64"))
     return _LogRising(_rising_and_slope)(a.ravel(), n.ravel())[0].reshape(a.shape, ndim=a.ndim)
+
+
+def pack(parts: Sequence[Array]) -> Array:
+    """Numbers and vectors end to end, after the positions at which they start and stop."""
+    return np.hstack([np.cumsum([len(parts) + 1, *(part.size for part in parts)], dtype=float), *parts])
+
+
+class Unpack(Op):  # type: ignore[misc]
+    """A view of one part of what `pack` made."""
+
+    __props__ = ("place", "ndim")
+    view_map: ClassVar = {0: [0]}
+
+    def __init__(self, place: int, ndim: int) -> None:
+        self.place, self.ndim = place, ndim
+
+    def make_node(self, packed: Any) -> Any:
+        return Apply(self, [packed], [pt.dvector() if self.ndim else pt.dscalar()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = self.function()(*inputs)
+
+    def function(self) -> Callable[[Array], Array]:
+        place = self.place
+        if self.ndim:
+            return lambda packed: packed[int(packed[place]) : int(packed[place + 1])]
+        return lambda packed: as_strided(packed[int(packed[place]) :], shape=(), strides=())
+
+
+numba_funcify.register(Unpack, lambda op, **_: numba.njit(op.function()))
 
 
 class _Loops(Op):  # type: ignore[misc]
