@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -94,6 +95,22 @@ def test_labels_in_any_script_reach_an_ascii_pipe(tmp_path):
     command = [sys.executable, "-m", "crossbayes", "sweep", tmp_path / "design.csv", *ONE_PRIOR]
     result = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
     assert "Süd" in result.stdout.decode()
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "said"),
+    [
+        (">&-", 2, "stdout is closed"),
+        (">/dev/full", 2, "No space left"),
+        ("--out out.csv >&- <&-", 0, ""),
+        ("--max-types 1 2>&-", 2, ""),
+    ],
+)
+def test_a_closed_or_full_stream(folder, ending, status, said):
+    command = shlex.join([sys.executable, "-m", "crossbayes", "sweep", *ONE_PRIOR])
+    result = subprocess.run(f"{command} {ending}", shell=True, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (status, "", bool(said))
+    assert said in result.stderr and (status or len((folder / "out.csv").read_text().splitlines()) == 15)
 
 
 def test_the_exact_sweep_imports_no_framework():

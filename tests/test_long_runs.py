@@ -1,5 +1,6 @@
 """Sweeps that are interrupted, that run out of disk, that have failing fits, and that run on a cluster."""
 
+import json
 import os
 import resource
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,10 +21,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from crossbayes import Settings, sweeps
 from crossbayes.backend import load_backend
 from crossbayes.cli import main
-from crossbayes.errors import FitError, InputError
+from crossbayes.errors import FitError, InputError, SetupError
 from crossbayes.execution import run_tasks
 from crossbayes.language import Beta, Binomial, Model
 from crossbayes.models.bags.sweep import Grid, sweep
+from crossbayes.progress import printable
 
 SMALL = Grid(lambdas=[0.1], shapes=[1, 2], rates=[3])
 STAN_SWEEP = ["sweep", "--backend", "stan", "--lambda", "0.1", "--shape", "1,2", "--rate", "3", "--jobs", "2"]
@@ -134,6 +136,51 @@ def test_a_changed_model_is_refused(tmp_path, monkeypatch):
         run(100)
 
 
+def coins(keys, grid=None, means=None):
+    m = Model("coin")
+    m.observe("heads", Binomial(n=20, p=m.sample("p", Beta(a=m.data("a"), b=m.data("A")))))
+    runs = [sweeps.Run(each, {"heads": heads}) for heads, each in enumerate(keys)]
+    return sweeps.Sweep(m.build(), runs, grid or {"a": [1, 2], "A": [3]}, means or {"p": "p"})
+
+
+def test_a_journal_takes_any_names_of_columns(tmp_path, monkeypatch):
+    names = ["batch", "Batch", "batch_", "rowid", "_ROWID_", 'a "b"', "ERROR"]
+    keys = [{name: f"{name} {run}" for name in names[::step]} for run, step in enumerate([1, -1, 1])]
+    whole = coins(keys).run(Settings())
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_after(patch, 2)
+        coins(keys).run(Settings(), out=tmp_path / "out.csv")
+    done = stop_after(monkeypatch, 99)
+    assert list(coins(keys).run(Settings(), out=tmp_path / "out.csv").records()) == list(whole.records())
+    assert len(done) == 1
+
+
+@pytest.mark.parametrize(
+    ("sweep", "named"),
+    [
+        (coins([{"a": "x"}]), "two columns named a"),
+        (coins([{}], means={"error": "p"}), "two columns named error"),
+        (coins([{"x": "1"}, {"y": "1"}]), "the same keys"),
+        (coins([{}], {"a": np.arange(1, 1100), "A": np.arange(1, 1100)}), "Excel holds"),
+    ],
+)
+def test_a_table_that_cannot_be_written_is_refused_before_any_fit(tmp_path, monkeypatch, sweep, named):
+    monkeypatch.setattr(sweeps, "_fit_batch", lambda *_: pytest.fail("it fitted"))
+    with pytest.raises(InputError, match=named):
+        sweep.run(Settings(), out=tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_output_and_its_name_reach_the_disk_before_the_journal_goes(tmp_path, monkeypatch):
+    synced, out = [], tmp_path / "out.csv"
+    journal = tmp_path / "out.csv.partial.sqlite"
+    monkeypatch.setattr(
+        os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, out.exists(), journal.exists()))
+    )
+    coins([{}]).run(Settings(), out=out)
+    assert synced == [(out.stat().st_ino, False, True), (tmp_path.stat().st_ino, True, True)]
+
+
 def test_a_journal_of_format_1_resumes(tmp_path, monkeypatch):
     with closing(sqlite3.connect(tmp_path / "out.csv.partial.sqlite")) as journal:
         journal.executescript(Path(__file__).with_name("journal_format_1.sql").read_text())
@@ -181,35 +228,29 @@ def test_one_failed_quadrature_does_not_stop_the_others():
     np.testing.assert_array_equal(np.isnan(table["k_mean"]), table["error"] != "")
 
 
+@contextmanager
+def worker_of(address, folder, cache="cache"):
+    options = ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, *options]
+    environment = os.environ | {"CROSSBAYES_CACHE": str(folder / cache)}
+    with subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL) as worker:
+        try:
+            yield worker
+        finally:
+            worker.kill()
+
+
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler and two worker processes on loopback, each with an empty compile cache of its own."""
     from distributed import Client, LocalCluster
 
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, local_directory=tmp_path) as scheduler:
-        address, workers = scheduler.scheduler_address, []
-        for number in range(2):
-            command = [
-                "-m",
-                "distributed.cli.dask_worker",
-                address,
-                "--host=127.0.0.1",
-                "--nthreads=1",
-                "--no-nanny",
-                "--no-dashboard",
-            ]
-            environment = os.environ | {"CROSSBAYES_CACHE": str(tmp_path / f"cache{number}")}
-            workers.append(
-                subprocess.Popen([sys.executable, *command], env=environment, cwd=tmp_path, stderr=subprocess.DEVNULL)
-            )
-        try:
+        address = scheduler.scheduler_address
+        with worker_of(address, tmp_path, "cache0") as first, worker_of(address, tmp_path, "cache1") as second:
             with Client(address, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
-            yield scheduler, workers
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
+            yield scheduler, [first, second]
 
 
 @pytest.mark.xdist_group("numpyro")
@@ -227,6 +268,42 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(cluster, tm
     killer.join()
     assert workers[0].wait() == -signal.SIGKILL and list(tmp_path.glob("cache1/numpyro/*"))
     assert list(remote.rows()) == list(sweep(None, grid, settings).rows())
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ("import crossbayes.execution as e; e.version = lambda name: '0.0.1'", "has 0.0.1"),
+        ("import sys; sys.modules['crossbayes.execution'] = None", "has an older one, or none"),
+    ],
+)
+def test_a_worker_with_another_crossbayes_is_refused(cluster, change, found):
+    scheduler, _ = cluster
+    with scheduler.get_client() as client:
+        client.run(exec, change, {})
+    with pytest.raises(SetupError, match=f"need crossbayes .*{found}"):
+        sweep(None, SMALL, Settings(), scheduler=scheduler.scheduler_address)
+
+
+@pytest.mark.ci
+def test_a_scheduler_needs_no_crossbayes_and_its_loss_is_one_line(tmp_path):
+    without = "import sys; sys.modules['crossbayes'] = None; from distributed.cli.dask_scheduler import main; main()"
+    file = tmp_path / "scheduler.json"
+    options = ["--host=127.0.0.1", "--port=0", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    command = [sys.executable, "-c", without, *options, f"--scheduler-file={file}"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            wait_until(lambda: file.exists() and file.read_text().endswith("}"))
+            address = json.loads(file.read_text())["address"]
+            with worker_of(address, tmp_path):
+                results = run_tasks(printable, map(str, range(500)), Settings(), address)
+                assert next(results) == "0"
+                scheduler.kill()
+                with pytest.raises(SetupError, match="lost the Dask scheduler"):
+                    list(results)
+        finally:
+            scheduler.kill()
 
 
 def blas_threads(_=None):

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+from functools import partial
 from itertools import product
 
 import jax
@@ -8,6 +12,7 @@ from numpyro.infer.util import log_density
 import crossbayes as cb
 from crossbayes.backends.numpyro import NumPyro, executables
 from crossbayes.backends.numpyro.padding import pad
+from crossbayes.errors import SetupError
 from tests.bags import bag_problem
 
 pytestmark = pytest.mark.xdist_group("numpyro")
@@ -36,6 +41,58 @@ def test_nothing_is_compiled_twice(monkeypatch):
     np.testing.assert_array_equal(cb.solve(bag_problem(), SETTINGS).draws("alpha"), first)
     cb.solve(bag_problem([[9, 3], [17, 1], [2, 2, 2]], shape=1.5), SETTINGS)
     assert len(executables._loaded) == 1
+
+
+def doubled():
+    return lambda x: 2 * x
+
+
+def in_a_new_process(monkeypatch, make=doubled, **options):
+    monkeypatch.setattr(executables, "_loaded", {})
+    return executables.call("doubled", make, np.arange(3.0), **options).tolist()
+
+
+@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:-50], lambda old: old[:500] + b"?!" + old[502:]])
+def test_a_damaged_executable_is_compiled_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    in_a_new_process(monkeypatch)
+    (path,) = tmp_path.glob("numpyro/*")
+    path.write_bytes(damage(path.read_bytes()))
+    assert in_a_new_process(monkeypatch) == [0, 2, 4]
+    assert in_a_new_process(monkeypatch, lambda: pytest.fail("not stored")) == [0, 2, 4]
+
+
+def test_a_read_only_cache_is_read_and_is_no_obstacle(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CROSSBAYES_CACHE", str(tmp_path))
+    in_a_new_process(monkeypatch)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    assert in_a_new_process(monkeypatch, lambda: pytest.fail("not read")) == [0, 2, 4]
+    assert executables.call("another", doubled, np.ones(1)) == 2
+    assert len(list(tmp_path.glob("numpyro/*"))) == 1 and "Cannot write in" in capsys.readouterr().err
+
+
+def test_jaxs_own_cache_does_not_spoil_ours(tmp_path):
+    script = """
+import os, shutil, jax, numpy as np
+from crossbayes.backends.numpyro import executables
+for run in range(3):
+    print(executables.call("sine", lambda: lambda x: jax.numpy.sin(x).cumsum(), np.zeros(1)))
+    executables._loaded.clear()
+    jax.clear_caches()
+    if not run:
+        shutil.rmtree(os.environ["CROSSBAYES_CACHE"])
+"""
+    folders = {"CROSSBAYES_CACHE": str(tmp_path / "ours"), "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax")}
+    environment = os.environ | folders | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "[0.]\n" * 3
+    assert any((tmp_path / "jax").iterdir()) and not list(tmp_path.glob("ours/numpyro/*"))
+
+
+@pytest.mark.parametrize("has_small_loop", [False, True])
+def test_a_failure_to_compile_names_its_cause(has_small_loop):
+    make = partial(partial, jax.numpy.reshape, shape=(7,))
+    with pytest.raises(SetupError, match=r"^JAX could not compile the model: TypeError: cannot reshape"):
+        executables.call("misshapen", make, np.ones(3), has_small_loop=has_small_loop)
 
 
 def test_a_growing_design_needs_few_shapes():

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -17,8 +18,9 @@ import jax
 import numpy as np
 from jax.experimental import serialize_executable
 
+from crossbayes.backend import explaining
 from crossbayes.errors import SetupError
-from crossbayes.files import cache_folder, replacing
+from crossbayes.files import cache_folder, cache_root, replacing
 
 _CPU_OPTIONS = {
     # With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop, in one piece.
@@ -29,7 +31,14 @@ _CPU_OPTIONS = {
 
 _WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 """Before jaxlib 0.12 it needs this too, which can be set only for a whole process: so another one compiles."""
-_COMPILE = f"import pickle, sys, {__name__} as own; own.compile_to(*pickle.load(sys.stdin.buffer))"
+_COMPILE = f"""
+import pickle, sys, {__name__} as own
+try:
+    own.compile_to(*pickle.load(sys.stdin.buffer))
+except own.SetupError as error:
+    sys.exit(str(error))
+"""
+_FAILURE = "JAX could not compile the model"
 
 Make = Callable[[], Callable[..., Any]]
 
@@ -55,28 +64,45 @@ def call(description: str, make: Make, *args: Any, has_small_loop: bool = False)
 
 def _load_or_compile(key: str, make: Make, args: tuple[Any, ...], has_small_loop: bool) -> Any:
     # JAX's own cache would need a global setting, and would still trace the function each time.
-    path = cache_folder("numpyro") / hashlib.sha256((_environment() + key).encode()).hexdigest()[:32]
-    if not path.exists():
-        if not (has_small_loop and jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"):
-            return compile_to(path, make, args)
-        flags = {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} {_WHOLE_LOOPS}", "JAX_PLATFORMS": "cpu"}
-        command, job = [sys.executable, "-P", "-c", _COMPILE], pickle.dumps((path, make, args))
-        done = subprocess.run(command, input=job, env=os.environ | flags, capture_output=True, check=False)
-        if done.returncode:
-            raise SetupError(f"JAX could not compile the model: {done.stderr.decode().strip().rpartition(chr(10))[2]}")
-    stored = pickle.loads(path.read_bytes())
-    return serialize_executable.deserialize_and_load(*stored, execution_devices=jax.local_devices()[:1])
+    name = hashlib.sha256((_environment() + key).encode()).hexdigest()[:32]
+    if stored := _load(cache_root() / "numpyro" / name):
+        return stored
+    path = cache_folder("numpyro") / name
+    if not (has_small_loop and jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"):
+        # An executable that JAX took from its own cache can be serialised, but the copy never runs.
+        return compile_to(None if jax.config.jax_compilation_cache_dir else path, make, args)
+    flags = {"XLA_FLAGS": f"{os.environ.get('XLA_FLAGS', '')} {_WHOLE_LOOPS}", "JAX_PLATFORMS": "cpu"}
+    environment = os.environ | flags | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    command, job = [sys.executable, "-P", "-c", _COMPILE], pickle.dumps((path, make, args))
+    done = subprocess.run(command, input=job, env=environment, capture_output=True, check=False)
+    if done.returncode or not (stored := _load(path)):
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise SetupError(last_line if _FAILURE in last_line else f"{_FAILURE} (status {done.returncode}): {last_line}")
+    return stored
 
 
-def compile_to(path: Path, make: Make, args: tuple[Any, ...]) -> Any:
+def compile_to(path: Path | None, make: Make, args: tuple[Any, ...]) -> Any:
+    """Compile, and store the executable after its checksum."""
     options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    with jax.enable_x64(True):
+    with explaining(_FAILURE), jax.enable_x64(True):
         with _tracing:
             traced = jax.jit(make()).lower(*args)
         compiled = traced.compile(compiler_options=options)
-    with replacing(path) as scratch:
-        scratch.write_bytes(pickle.dumps(serialize_executable.serialize(compiled)))
+        if path:
+            content = pickle.dumps(serialize_executable.serialize(compiled))
+            with replacing(path) as scratch:
+                scratch.write_bytes(hashlib.sha256(content).digest() + content)
     return compiled
+
+
+def _load(path: Path) -> Any:
+    """None if it is missing or damaged."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(content := stored[32:]).digest() == stored[:32]:
+            devices = jax.local_devices()[:1]
+            return serialize_executable.deserialize_and_load(*pickle.loads(content), execution_devices=devices)
+    return None
 
 
 @cache

@@ -18,6 +18,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import clone_replace, graph_replace, rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 
+from crossbayes.backend import explaining
 from crossbayes.backends.pymc import operations
 from crossbayes.backends.pymc.source import likelihood_name, source
 from crossbayes.compiler.program import Choice, Program
@@ -37,8 +38,12 @@ _FLAGS = {
 
 
 @contextmanager
-def _our_flags() -> Iterator[None]:
-    with pytensor.config.change_flags(**_FLAGS), warnings.catch_warnings():
+def _compiling() -> Iterator[None]:
+    with (
+        explaining("PyMC could not compile the model"),
+        pytensor.config.change_flags(**_FLAGS),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba uses SciPy's
         yield
 
@@ -46,7 +51,7 @@ def _our_flags() -> Iterator[None]:
 class Graphs:
     """`model` is the `pm.Model`, with any choices summed out. Use from one thread at a time."""
 
-    @_our_flags()
+    @_compiling()
     def __init__(self, program: Program, data: Mapping[str, Array], *, stock: bool = False) -> None:
         """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
@@ -72,7 +77,7 @@ class Graphs:
         return [np.array(data[each.name], each.dtype, order="C") for each in self._inputs(self.model)]
 
     @cached_property
-    @_our_flags()
+    @_compiling()
     def _sampler(self) -> tuple[Any, list[str]]:
         """nutpie starts a chain near the priors, as they were for the data that it compiled with.
 
@@ -100,14 +105,14 @@ class Graphs:
         return compiled, used
 
     @cached_property
-    @_our_flags()
+    @_compiling()
     def log_density(self) -> Any:
         """From the unconstrained parameters, to the log density and each one's gradient, by nutpie's own steps."""
         total = rewrite_graph(self._total, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
         return self._compile(self.model, [total, *pt.grad(total, self._values(self.model))])
 
     @cached_property
-    @_our_flags()
+    @_compiling()
     def conditionals(self) -> Any:
         """From the parameters, to the log probabilities (value, *plate) of each choice.
 

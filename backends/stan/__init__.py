@@ -50,6 +50,7 @@ class Stan(Sampler):
             for site in program.parameters
         ]
         rows = np.hstack([block.reshape(len(block), -1) for block in blocks])
+        executable(source(program))  # where Stan cannot run, that is the error to give
         with scratch_file(".json", json.dumps({"params_r": rows.tolist()})) as given:
             _, table = _run(program, data, ["log_prob", f"unconstrained_params={given.path}", "jacobian=1"], given)
         parts = np.split(table[:, 1:], np.cumsum([block[0].size for block in blocks])[:-1], axis=1)
@@ -78,11 +79,12 @@ def _stan_data(program: Program, data: Mapping[str, Array]) -> dict[str, Array]:
 
 def _run(program: Program, data: Mapping[str, Array], arguments: list[str], *more: Scratch) -> tuple[list[str], Array]:
     """The names and values of the columns that CmdStan writes."""
+    built = executable(source(program))
     with scratch_file(".json", data_file(_stan_data(program, data))) as given, scratch_file(".csv") as output:
         files = ["data", f"file={given.path}", "output", f"file={output.path}", "sig_figs=17"]
         # Its progress goes to a pipe, so that it stops by itself if this process is killed.
         result = subprocess.run(
-            [executable(source(program)), *arguments, *files],
+            [built, *arguments, *files],
             pass_fds=[each.file.fileno() for each in (given, output, *more)],
             capture_output=True,
             text=True,

@@ -1,35 +1,41 @@
-"""Finding CmdStan, or installing it, and building executables that are cached by their content."""
+"""Finding CmdStan, and building executables that are cached by their content."""
 
-import asyncio
 import hashlib
 import os
+import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
+from crossbayes.backends.stan import own_copy
+from crossbayes.backends.stan.own_copy import OLDEST, TOO_NEW, VERSIONS
 from crossbayes.errors import SetupError
-from crossbayes.files import cache_folder
+from crossbayes.files import cache_folder, cache_root
 from crossbayes.progress import note
 
 # Importing cmdstanpy is slow, and makes a temporary folder that a killed process would leave behind.
 if not find_spec("cmdstanpy"):
     raise ModuleNotFoundError(name="cmdstanpy")
 
-_REQUIREMENT = "cmdstan >=2.37,<3"
 # cmdstanpy takes its compiler from the environment, so it builds in a process of its own and ours stays as it was.
 _BUILD = """
 import sys, cmdstanpy
-options = dict(option.split("=", 1) for option in sys.argv[2:])
-cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options={"O1": True}, cpp_options=options)
+stanc, options = {"O1": True} if sys.argv[2] == "O1" else {}, dict(option.split("=", 1) for option in sys.argv[3:])
+cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options=stanc, cpp_options=options)
 """
+_MOST_LINES_TO_OPTIMISE = 200
+"""stanc's optimiser takes minutes over a few hundred variables."""
+_BUILD_VARIABLE = re.compile(r"CXX.*|CPPFLAGS.*|LDFLAGS.*|LDLIBS.*|STAN.*|TBB.*")
 
 
 @dataclass(frozen=True)
@@ -46,83 +52,110 @@ class Toolchain:
             variables["CXX"] = compilers[0].name if compilers else "c++"
         return variables
 
-    @property
     def identity(self) -> tuple[object, ...]:
-        """What decides the executable, apart from the program."""
-        makefile = (self.cmdstan / "makefile").read_text(encoding="utf-8")  # it holds the version
-        return _BUILD, self, self.options(), makefile
+        """What decides the executable, apart from the program. The makefile holds CmdStan's version."""
+        variables, local = self.environment(), _text(self.cmdstan / "make" / "local")
+        named = re.findall(r"^\s*CXX\s*[:?]?=([^#\n]+)", local, re.MULTILINE) or [variables.get("CXX") or "c++"]
+        compiler = _output([*shlex.split(named[-1]), "--version"], variables)
+        flags = sorted(item for item in variables.items() if _BUILD_VARIABLE.fullmatch(item[0]))
+        processor = platform.machine(), np.show_config(mode="dicts")["SIMD Extensions"]
+        return _BUILD, self, self.options(), _text(self.cmdstan / "makefile"), local, compiler, flags, processor
 
     def options(self) -> list[str]:
-        """A precompiled header makes every build after the first several times faster."""
-        return ["PRECOMPILED_HEADERS=true"] if self.prefix else []
+        """A precompiled header makes every build after the first several times faster.
+
+        CmdStan does not quote TBB_INC, so it is given from CmdStan's own folder, where it has no spaces.
+        """
+        return ["PRECOMPILED_HEADERS=true", "TBB_INC=../../include"] if self.prefix else []
 
 
 def find_toolchain() -> Toolchain:
     """The user's CmdStan, from the two places where cmdstanpy looks, or else our own."""
+    if platform.system() == "Windows":
+        raise SetupError("the stan backend cannot run on Windows; use WSL, or another backend")
     if named := os.environ.get("CMDSTAN"):
         if not Path(named, "bin", "stanc").exists():
             raise SetupError(f"CMDSTAN is set to {named}, which is not a working CmdStan")
+        if not OLDEST <= _version(Path(named)) < TOO_NEW:
+            raise SetupError(
+                f"CMDSTAN is set to {named}, but crossbayes needs a version {VERSIONS}; update or unset it"
+            )
         return Toolchain(Path(named).absolute())
-    if built := [stanc.parent.parent for stanc in Path.home().glob(".cmdstan/cmdstan-*/bin/stanc")]:
-        return Toolchain(max(built, key=lambda path: [int(part) for part in re.findall(r"\d+", path.name)]))
-    prefix = cache_folder("stan") / "conda"
-    finished = prefix / "installed"
-    with FileLock(prefix.with_suffix(".lock")):
-        if not finished.exists():
-            note(f"No CmdStan found. Installing conda-forge's, with its compiler, into {prefix}")
-            shutil.rmtree(prefix, ignore_errors=True)  # whatever an interrupted attempt left
-            _install(prefix)
-            finished.touch()
-    return Toolchain(prefix.resolve() / "bin" / "cmdstan", prefix.resolve())
+    built = (stanc.parent.parent for stanc in Path.home().glob(".cmdstan/cmdstan-*/bin/stanc"))
+    releases = (path for path in built if re.fullmatch(r"cmdstan-[\d.]+", path.name))
+    if usable := [path for path in releases if OLDEST <= _version(path) < TOO_NEW]:
+        return Toolchain(max(usable, key=_version))
+    prefix = own_copy.ensure_installed()
+    return Toolchain(prefix / "bin" / "cmdstan", prefix)
 
 
-def _install(prefix: Path) -> None:
-    import rattler
-
-    async def install() -> None:
-        records = await rattler.solve(["conda-forge"], [_REQUIREMENT], virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(
-            records, prefix, cache_dir=cache_folder("stan") / "packages", show_progress=sys.stderr.isatty()
-        )
-
-    try:
-        with ThreadPoolExecutor(1) as pool:  # a notebook already has an event loop on this thread
-            pool.submit(asyncio.run, install()).result()
-    except Exception as error:
-        reason = " ".join(str(error).split())
-        raise SetupError(f"could not install CmdStan ({reason}); install it yourself, and set CMDSTAN") from error
+def _version(cmdstan: Path) -> tuple[int, ...]:
+    found = re.search(r"CMDSTAN_VERSION := (\d+)\.(\d+)\.(\d+)", _text(cmdstan / "makefile"))
+    return tuple(map(int, found.groups())) if found else ()
 
 
 @cache
 def executable(source: str) -> Path:
     toolchain = find_toolchain()
-    folder = cache_folder("stan") / _digest(source, *toolchain.identity)
-    finished = folder / "built"
-    with FileLock(folder.with_suffix(".lock")):
-        if not finished.exists():
-            folder.mkdir(exist_ok=True)
-            (folder / "model.stan").write_text(source, encoding="utf-8")
-            _build(toolchain, folder / "model.stan")
-            finished.touch()
-    return folder / "model"
+    name = _digest(source, *toolchain.identity())
+    if _is_sound(stored := cache_root() / "stan" / name / "model"):
+        return stored
+    path = cache_folder("stan") / name / "model"
+    with FileLock(path.parent.with_suffix(".lock")):
+        if not _is_sound(path):
+            shutil.rmtree(path.parent, ignore_errors=True)
+            path.parent.mkdir()
+            path.with_suffix(".stan").write_text(source, encoding="utf-8")
+            _build(toolchain, path.with_suffix(".stan"), optimise=source.count("\n") <= _MOST_LINES_TO_OPTIMISE)
+            path.with_suffix(".sha256").write_text(_checksum(path), encoding="utf-8")
+    return path
+
+
+def _is_sound(path: Path) -> bool:
+    """Whether the executable is as it was built, and still finds its libraries."""
+    with suppress(OSError):
+        return _text(path.with_suffix(".sha256")) == _checksum(path) and bool(_output([str(path), "info"]))
+    return False
+
+
+def _build(toolchain: Toolchain, program: Path, *, optimise: bool) -> None:
+    note("Compiling a Stan program. Later runs will reuse it.")
+    command = [sys.executable, "-P", "-c", _BUILD, str(program), "O1" if optimise else "O0", *toolchain.options()]
+    prefix = toolchain.prefix if toolchain.prefix and os.access(toolchain.prefix, os.W_OK) else None
+    # The first build makes objects that all the others share, so it runs alone.
+    primed = cache_folder("stan") / f"primed-{_digest(*toolchain.identity())}"
+    with FileLock(primed.with_suffix(".lock")) as first:
+        if prefix and own_copy.repair(prefix):
+            primed.unlink(missing_ok=True)
+        if primed.exists():
+            first.release()
+        build = subprocess.run(command, env=toolchain.environment(), capture_output=True, check=False)
+        if not build.returncode and not primed.exists():
+            if prefix:
+                own_copy.record_shared_objects(prefix)
+            primed.touch()
+    if build.returncode:
+        log = program.with_suffix(".log")
+        log.write_bytes(build.stdout + build.stderr)
+        cause = re.search(r"(?im)^.*(\berror\b|not found|No such file|denied|No space|Killed).*$", _text(log))
+        raise SetupError(f"CmdStan could not build {program}: {cause[0][-200:].strip() if cause else '?'} (see {log})")
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def _build(toolchain: Toolchain, program: Path) -> None:
-    note("Compiling a Stan program. Later runs will reuse it.")
-    command = [sys.executable, "-P", "-c", _BUILD, str(program), *toolchain.options()]
-    # The first build makes objects that all the others share, so it runs alone.
-    primed = cache_folder("stan") / f"primed-{_digest(*toolchain.identity)}"
-    with FileLock(primed.with_suffix(".lock")) as first:
-        if primed.exists():
-            first.release()
-        build = subprocess.run(command, env=toolchain.environment(), capture_output=True, text=True, check=False)
-        if not build.returncode:
-            primed.touch()
-    if build.returncode:
-        log = program.with_suffix(".log")
-        log.write_text(build.stdout + build.stderr, encoding="utf-8")
-        raise SetupError(f"CmdStan could not build {program}; its output is in {log}")
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _text(path: Path) -> str:
+    """Empty if there is no such file."""
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def _output(command: list[str], environment: dict[str, str] | None = None) -> bytes:
+    """Empty if the command fails."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    return b""

@@ -3,12 +3,13 @@
 import json
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distribution
 from typing import Any, NamedTuple, Protocol
 
-from crossbayes.errors import SetupError
+from crossbayes.errors import CrossbayesError, SetupError
 from crossbayes.posterior import Posterior
 from crossbayes.problem import Problem
 from crossbayes.settings import Settings, installed_backends
@@ -49,11 +50,24 @@ class Backend(Protocol):
 def load_backend(name: str) -> Backend:
     """Import a backend, which is when its framework is first imported too."""
     Settings(backend=name)
-    try:
-        backend: Backend = installed_backends()[name].load()()
-    except ModuleNotFoundError as error:
-        raise missing_extra(name, f"the {name} backend", error) from error
+    with explaining(f"the {name} backend is installed, but cannot be loaded"):
+        try:
+            backend: Backend = installed_backends()[name].load()()
+        except ModuleNotFoundError as error:
+            raise missing_extra(name, f"the {name} backend", error) from error
     return backend
+
+
+@contextmanager
+def explaining(failure: str) -> Iterator[None]:
+    """Turn whatever a framework raises into one line: the `failure`, and then its cause."""
+    try:
+        yield
+    except CrossbayesError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise SetupError(f"{failure}: {type(error).__name__}: {cause}") from error
 
 
 def missing_extra(extra: str, user: str, error: ModuleNotFoundError) -> SetupError:

@@ -1,6 +1,7 @@
 """Fitting one spec to several data sets under every combination of some of its inputs."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -29,7 +30,7 @@ from crossbayes.sampler import Sampler
 from crossbayes.series import Series, find_series
 from crossbayes.settings import Settings
 from crossbayes.special import Array
-from crossbayes.table import Format, Table
+from crossbayes.table import Format, Table, check_room
 
 MAX_FITS = 5_000_000
 # Journals count in batches, so a change to either size is a change to their format.
@@ -71,6 +72,9 @@ class Sweep:
         sampled = isinstance(load_backend(settings.backend), Sampler)
         if (fits := len(self.runs) * prod(np.size(values) for values in self.grid.values())) > MAX_FITS:
             raise InputError(f"this sweep has {fits:,} fits, past the limit of {MAX_FITS:,}; split its grid")
+        columns = self._columns(sampled)
+        if out is not None:
+            check_room(Path(out), fits, len(columns))
         batches = self._batches(_SAMPLED_TOGETHER if sampled else _INTEGRATED_TOGETHER)
         if not sampled and len(batches) == len(self.runs):
             series = find_series([batch.problem for batch in batches], tuple(self.means.values()), settings)
@@ -103,6 +107,16 @@ class Sweep:
                 whole.save(out, form)
         return whole
 
+    def _columns(self, sampled: bool) -> list[str]:
+        keys = self.runs[0].keys
+        if odd := next((run for run in self.runs if set(run.keys) != set(keys)), None):
+            raise InputError(f"every run needs the same keys, but one has {list(keys)} and another {list(odd.keys)}")
+        checks = [*(f"{column}_mcse" for column in self.means), "ess", "rhat", "divergences", "flag"] * sampled
+        columns = [*keys, *self.grid, *self.means, *checks, "error"]
+        if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+            raise InputError(f"this sweep would have two columns named {repeated[0]}; rename the key, input or mean")
+        return columns
+
     def _batches(self, size: int) -> list["_Batch"]:
         """Every input is checked here, before any fit starts."""
         batches: list[_Batch] = []
@@ -113,7 +127,8 @@ class Sweep:
             except InputError as error:
                 which = ", ".join(f"{name} {value}" for name, value in run.keys.items())
                 raise InputError(f"{error} [{which}]" if batches else str(error)) from None
-            batches += [_Batch(run.keys, problem, part) for part in _parts(problem.shape, size)]
+            keys = {name: run.keys[name] for name in self.runs[0].keys}  # a journal stores columns by position
+            batches += [_Batch(keys, problem, part) for part in _parts(problem.shape, size)]
         return batches
 
     def _identity(self, batches: list["_Batch"], settings: Settings, sampled: bool) -> dict[str, object]:

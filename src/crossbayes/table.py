@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from crossbayes.errors import InputError
 from crossbayes.files import replacing
+from crossbayes.progress import printable as printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,8 +23,8 @@ Format = Literal["table", "csv", "json"]
 Cell = str | int | float | bool | None
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _ROWS_AT_A_TIME = 10_000
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows are those below the header
 
 
 class Table:
@@ -83,13 +85,14 @@ class Table:
         else:
             stream.write("[")
             for index, record in enumerate(self.records()):
-                finite = {name: str(cell) if cell in (math.inf, -math.inf) else cell for name, cell in record.items()}
+                finite = {name: _spelt_if_infinite(cell) for name, cell in record.items()}
                 stream.write(("," if index else "") + "\n" + json.dumps(finite, ensure_ascii=False))
             stream.write("\n]\n")
 
     def save(self, path: str | Path, form: Format | None = None) -> None:
         """Write a file atomically, in `form` or as its suffix says: .xlsx, .json, .txt, or else CSV."""
         path = Path(path)
+        check_room(path, len(self), len(self.columns))
         with replacing(path) as scratch:
             if path.suffix.lower() == ".xlsx":
                 self._save_workbook(scratch)
@@ -101,6 +104,9 @@ class Table:
         from openpyxl import Workbook
         from openpyxl.cell import WriteOnlyCell
 
+        rows = [tuple(map(_spelt_if_infinite, row)) for row in (tuple(self.columns), *self.rows())]
+        if any(isinstance(cell, str) and len(printable(cell)) > _EXCEL_CHARACTERS for row in rows for cell in row):
+            raise InputError(f"a cell of Excel holds {_EXCEL_CHARACTERS:,} characters; write a .csv instead")
         book = Workbook(write_only=True)
         sheet = book.create_sheet()
 
@@ -109,7 +115,7 @@ class Table:
             cell.data_type = "s"  # openpyxl would store "=..." as a formula
             return cell
 
-        for row in (tuple(self.columns), *self.rows()):
+        for row in rows:
             sheet.append([text_cell(cell) if isinstance(cell, str) else cell for cell in row])
         book.save(path)
 
@@ -119,9 +125,18 @@ def format_for(path: Path) -> Format:
     return formats.get(path.suffix.lower(), "csv")
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return text if text.isprintable() else _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+def check_room(path: Path, rows: int, columns: int) -> None:
+    """Refuse a table that is too large for this kind of file."""
+    if path.suffix.lower() == ".xlsx" and (rows > _EXCEL_ROWS or columns > _EXCEL_COLUMNS):
+        raise InputError(
+            f"{path} would have {rows:,} rows and {columns:,} columns, "
+            f"and Excel holds {_EXCEL_ROWS:,} and {_EXCEL_COLUMNS:,}; write a .csv instead"
+        )
+
+
+def _spelt_if_infinite(cell: Cell) -> Cell:
+    """Neither JSON nor a workbook has a number for it."""
+    return str(cell) if cell in (math.inf, -math.inf) else cell
 
 
 def _plain(cell: Any) -> Cell:

@@ -13,6 +13,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from crossbayes.errors import CrossbayesError, InputError
+from crossbayes.progress import note
 
 COMMANDS = {
     "sweep": "fit every trial of a design under every prior of a grid",
@@ -29,7 +30,13 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+class _ClosedOutput(io.TextIOBase):
+    def write(self, text: str) -> NoReturn:
+        raise InputError("stdout is closed; write the result to a file with --out")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):  # labels may be in any script
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -37,17 +44,35 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _flush_or_discard()
         return 0
     except (CrossbayesError, OSError) as error:
-        from crossbayes.progress import note
-
+        _flush_or_discard()
         note(f"crossbayes: error: {error}")
         return error.exit_status if isinstance(error, CrossbayesError) else 2
+    except MemoryError as error:
+        note(f"crossbayes: error: out of memory. {error}")
+        return 2
     except KeyboardInterrupt:
-        print("crossbayes: interrupted", file=sys.stderr)
+        note("crossbayes: interrupted")
         return 130
     return status
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a stream's number, and what is written there."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            nothing = os.open(os.devnull, os.O_RDWR)
+            setattr(sys, name, _ClosedOutput() if name == "stdout" else os.fdopen(nothing, "r+"))
+
+
+def _flush_or_discard() -> None:
+    """Python would try again as it exits, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
