@@ -61,12 +61,21 @@ def cases():
         for group in GROUPS:
             for discrete in ("marginalise", "enumerate")[: 1 + (group in ("latents", "switches"))]:
                 quick = group == "families" or (backend == "numpyro" and group != "latents")
-                yield pytest.param(group, backend, discrete, marks=() if quick else pytest.mark.slow)
+                longer = pytest.mark.slow if group == "latents" else pytest.mark.ci
+                yield pytest.param(group, backend, discrete, marks=() if quick else longer)
 
 
 @pytest.mark.parametrize(("group", "backend", "discrete"), list(cases()))
 def test_samplers(group, backend, discrete):
     check(GROUPS[group], backend, discrete)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("discrete", ["marginalise", "enumerate"])
+@pytest.mark.parametrize("backend", ["numpyro", "stan", "pymc"])
+def test_a_seeded_few_of_the_latent_families(backend, discrete):
+    rng = np.random.default_rng(list(f"{backend} {discrete}".encode()))
+    check(rng.choice(sorted(GROUPS["latents"]), 3, replace=False).tolist(), backend, discrete)
 
 
 @pytest.mark.slow
