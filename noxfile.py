@@ -76,7 +76,10 @@ def bench(session):
 
 @nox.session
 def lint(session):
-    session.install("--constraint", "constraints.txt", "ruff")
+    """ruff on all the code, and the layers of the installed package, where `models` and `backends` have their names."""
+    install(session, "--no-deps", ".")
+    session.install("--constraint", "constraints.txt", "import-linter", "ruff")
+    session.run("lint-imports", "--no-cache")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
 

@@ -16,7 +16,7 @@ from crossbayes import Problem, Settings
 from crossbayes.backend import load_backend
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.bags.sweep import Grid, sweep, trials
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 
 CORES = Settings().jobs
 
@@ -59,7 +59,7 @@ class _Crossbayes:
 
         def watched(problem, settings):
             posterior = solve(problem, settings)
-            if isinstance(posterior, Sampled):
+            if isinstance(posterior, SampledPosterior):
                 draws = posterior.values["alpha"].reshape(-1, 1, settings.draws)
                 steps = posterior.steps.mean(axis=-1).ravel()
                 self.kept |= {alpha.mean(): (alpha, each) for alpha, each in zip(draws, steps, strict=True)}

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from crossbayes import Settings, emit, log_density, native
-from crossbayes.compiler.python_source import data_file, execute
+from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.python_writer import execute
 from tests.test_examples import ORACLES, example
 
 BY_HAND = Path(__file__).with_name("examples")

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from crossbayes import Settings, solve
-from crossbayes.compiler.pipeline import OPTIMISATIONS
+from crossbayes.compiler.pipeline import optimisations_for
+from crossbayes.models.bags.spec import bag_spec
 from tests.bags import SKEWED, bag_problem
+
+OPTIMISATIONS = optimisations_for(bag_spec())
 
 RNG = np.random.default_rng(0)
 CASES = {

@@ -18,7 +18,7 @@ from crossbayes.backends.stan.toolchain import find_toolchain
 from crossbayes.models.bags.counts import read_counts
 from crossbayes.models.bags.design import Design, paper_design
 from crossbayes.models.bags.sweep import PAPER_GRID, Grid
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 
 BACKENDS = ("numpyro", "stan", "pymc")
 MINIMA = {"numpyro": 5, "stan": 2.5, "pymc": 4}
@@ -81,7 +81,7 @@ def measure(benchmark, contender, workload, cache):
     if answer.draws:
         draws = answer.draws["alpha"].reshape(len(problems), *problems[0].shape, 1, DRAWS)
         verdict = judge(
-            Sampled(each, Settings(chains=1), {"alpha": x}) for each, x in zip(problems, draws, strict=True)
+            SampledPosterior(each, Settings(chains=1), {"alpha": x}) for each, x in zip(problems, draws, strict=True)
         )
         row |= {
             "ess_per_second": float(answer.ess.sum() / seconds),

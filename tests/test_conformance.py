@@ -14,9 +14,9 @@ from scipy.special import logsumexp
 
 import crossbayes as cb
 from crossbayes.errors import UnsupportedError
+from crossbayes.inference.settings import MODES, installed_backends
 from crossbayes.language import Beta, Binomial, LogNormal, Model, Poisson
 from crossbayes.models.bags.spec import bag_spec, paper_alpha_prior, paper_k_prior
-from crossbayes.settings import MODES, installed_backends
 from tests import oracle
 from tests.bags import PRIOR, SKEWED, bag_problem, on
 

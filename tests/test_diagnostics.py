@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from crossbayes import diagnostics
-from crossbayes.diagnostics import Diagnostics
+from crossbayes.results import diagnostics
+from crossbayes.results.diagnostics import Diagnostics
 
 
 def chains(count, length, memory, seed=0):

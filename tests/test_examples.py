@@ -12,7 +12,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from crossbayes import Settings, solve
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Reference
-from crossbayes.loading import load_problem
+from crossbayes.inference.loading import load_problem
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

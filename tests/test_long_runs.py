@@ -22,10 +22,10 @@ from crossbayes import Settings, sweeps
 from crossbayes.backend import load_backend
 from crossbayes.cli import main
 from crossbayes.errors import FitError, InputError, SetupError
-from crossbayes.execution import run_tasks
+from crossbayes.inference.tasks import run_tasks
 from crossbayes.language import Beta, Binomial, Model
 from crossbayes.models.bags.sweep import Grid, sweep
-from crossbayes.progress import printable
+from crossbayes.system.terminal import printable
 
 SMALL = Grid(lambdas=[0.1], shapes=[1, 2], rates=[3])
 STAN_SWEEP = ["sweep", "--backend", "stan", "--lambda", "0.1", "--shape", "1,2", "--rate", "3", "--jobs", "2"]
@@ -274,8 +274,8 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(cluster, tm
 @pytest.mark.parametrize(
     ("change", "found"),
     [
-        ("import crossbayes.execution as e; e.version = lambda name: '0.0.1'", "has 0.0.1"),
-        ("import sys; sys.modules['crossbayes.execution'] = None", "has an older one, or none"),
+        ("import crossbayes.inference.tasks as e; e.version = lambda name: '0.0.1'", "has 0.0.1"),
+        ("import sys; sys.modules['crossbayes.inference.tasks'] = None", "has an older one, or none"),
     ],
 )
 def test_a_worker_with_another_crossbayes_is_refused(cluster, change, found):

@@ -13,22 +13,24 @@ from scipy.special import logsumexp
 
 import crossbayes as cb
 from crossbayes import math as cm
-from crossbayes.compiler.collapse import collapse
+from crossbayes.codegen.program import program_for
 from crossbayes.compiler.eliminate import eliminate
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.graph import walk
-from crossbayes.compiler.pipeline import OPTIMISATIONS
-from crossbayes.compiler.polynomial import expand_factorials
-from crossbayes.compiler.program import lower
+from crossbayes.compiler.pipeline import optimisations_for
 from crossbayes.compiler.share import share_sums
-from crossbayes.compiler.support import prune
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axis, Level
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import apply, input_leaf, walk
+from crossbayes.ir.special import log_rising
 from crossbayes.language import Bernoulli, Model, Normal, Poisson
-from crossbayes.language.expr import Axis, Level, apply, input_leaf
 from crossbayes.models.bags.spec import bag_spec
-from crossbayes.special import log_rising
+from crossbayes.partitions.collapse import collapse
+from crossbayes.partitions.polynomial import expand_factorials
+from crossbayes.partitions.support import prune
 from tests import oracle
 from tests.bags import PRIOR, SKEWED, bag_problem
 
+OPTIMISATIONS = optimisations_for(bag_spec())
 X = np.log([1e-6, 1e-3, 0.4, 7, 1e3, 1e6])
 bags = st.lists(st.lists(st.integers(1, 25), min_size=1, max_size=6), min_size=1, max_size=16)
 
@@ -46,7 +48,7 @@ def by_hand(counts, max_types, rate):
 
 
 def operations(problem):
-    return {expr.op for expr in walk(lower(problem.marginalised).log_density)}
+    return {expr.op.name for expr in walk(program_for(problem.marginalised).log_density)}
 
 
 @pytest.mark.parametrize(
@@ -162,5 +164,5 @@ def test_the_log_rising_of_expressions_keeps_its_digits():
     with mpmath.workdps(60):
         wanted = [float(mpmath.loggamma(mpmath.mpf(a) + n) - mpmath.loggamma(a)) for a, n in pairs]
     leaves = [input_leaf(name, [Axis(Level.PLATE, 0, "pair")]) for name in "an"]
-    found = Evaluator(dict(zip(leaves, np.transpose(pairs), strict=True)))(apply("log_rising", *leaves))
+    found = Evaluator(dict(zip(leaves, np.transpose(pairs), strict=True)))(apply(ops.LOG_RISING, *leaves))
     np.testing.assert_allclose(found, wanted, rtol=2e-15, atol=1e-12)

@@ -10,7 +10,7 @@ import pytest
 import crossbayes as cb
 from crossbayes.cli import main
 from crossbayes.errors import FitError
-from crossbayes.loading import load_spec
+from crossbayes.inference.loading import load_spec
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.sampler import Chain, Sampler
 

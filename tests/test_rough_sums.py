@@ -8,6 +8,8 @@ from scipy.special import expit, gammaln, logsumexp, softmax
 import crossbayes as cb
 from crossbayes import math
 from crossbayes.errors import UnsupportedError
+from crossbayes.ir import ops
+from crossbayes.ir.expr import apply
 from crossbayes.language import (
     Binomial,
     Categorical,
@@ -21,8 +23,7 @@ from crossbayes.language import (
     SymmetricDirichlet,
     UnlabelledMultinomial,
 )
-from crossbayes.language.expr import apply
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 
 TOP = 3000
 K = np.arange(1.0, TOP + 1)
@@ -52,7 +53,9 @@ def problem_of(spec, bags=BAGS, grid=None, **more):
 
 
 def at_alphas(problem, alphas=ALPHAS):
-    return Sampled(problem, cb.Settings(), {"alpha": np.broadcast_to(alphas, (*problem.shape, 1, len(alphas)))})
+    return SampledPosterior(
+        problem, cb.Settings(), {"alpha": np.broadcast_to(alphas, (*problem.shape, 1, len(alphas)))}
+    )
 
 
 def log_terms(counts, alphas, k=K):
@@ -84,7 +87,7 @@ class InSpec:
     look_up = SPEC["table"].__getitem__
 
     def floor(x):
-        return apply("floor", x)
+        return apply(ops.FLOOR, x)
 
 
 QUESTIONS = {

@@ -9,10 +9,11 @@ from scipy.special import gammaln, logsumexp
 
 from crossbayes import Problem, Settings, solve
 from crossbayes.errors import CrossbayesError
+from crossbayes.ir import ops
+from crossbayes.ir.pmf import Pmf
 from crossbayes.models.bags.richness.priors import StatedPrior
 from crossbayes.models.bags.spec import bag_spec, paper_alpha_prior
-from crossbayes.pmf import Pmf
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 
 TOP = 150_000
 """The oracle adds up every k to here, so the priors below have no mass to speak of beyond it."""
@@ -63,12 +64,12 @@ def problem_of(prior, bags):
 
 def given(problem, alpha):
     """The posterior where alpha is known."""
-    return Sampled(problem, Settings(), {"alpha": np.full((1, 1), alpha)})
+    return SampledPosterior(problem, Settings(), {"alpha": np.full((1, 1), alpha)})
 
 
 def log_sums(problem, alpha):
     (marginal,) = problem.marginalised.marginals
-    assert marginal.weights.op != "const", "the support should count as wide"
+    assert marginal.weights.op is not ops.CONST, "the support should count as wide"
     return problem.evaluator.given({problem.spec["alpha"]: np.array(alpha)})(marginal.per_member(marginal.log_total))
 
 

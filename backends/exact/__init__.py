@@ -8,15 +8,16 @@ import numpy as np
 
 from crossbayes.backend import Density
 from crossbayes.backends.exact.posterior import Integrated
-from crossbayes.compiler.derivative import derivative
-from crossbayes.compiler.graph import substitute
-from crossbayes.compiler.transforms import constrain
 from crossbayes.errors import UnsupportedError
-from crossbayes.language.expr import ZERO, Axis, Level, by_draw, variable_leaf
-from crossbayes.language.functions import sum_over
-from crossbayes.problem import Problem
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axis, Level
+from crossbayes.ir.derivative import derivative
+from crossbayes.ir.expr import ZERO, by_draw, variable_leaf
+from crossbayes.ir.functions import sum_over
+from crossbayes.ir.graph import substitute
+from crossbayes.ir.transforms import constrain
 
 _DIRECTION = Axis(Level.POINT, 1, "direction")
 

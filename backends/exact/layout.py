@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from crossbayes.compiler.graph import terms, walk
 from crossbayes.errors import UnsupportedError
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import REDUCTIONS, ZERO, Axis, Expr, position, scatter, without
-from crossbayes.language.functions import sum_over
-from crossbayes.language.spec import Factor, Site, Spec
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axis, without
+from crossbayes.ir.distribution import Factor
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, Expr, position, walk
+from crossbayes.ir.functions import scatter, sum_over
+from crossbayes.ir.graph import terms
+from crossbayes.ir.spec import Site, Spec
 
 MAX_COUPLED = 3
 
@@ -59,10 +62,10 @@ def owner(expr: Expr) -> tuple[Axis, Expr | None] | None:
     nodes = [
         node
         for node in walk(expr)
-        if (node.args and node.args[0].variables & local) or (node.op == "dot" and node.variables & local)
+        if (node.args and node.args[0].variables & local) or (node.op is ops.DOT and node.variables & local)
     ]
-    indices = {node.args[1] for node in nodes if node.op == "take" and node.attr == plate}
-    combined = any(node.op in REDUCTIONS and node.attr == plate for node in nodes)
+    indices = {node.args[1] for node in nodes if node.op is ops.TAKE and node.attr == plate}
+    combined = any(node.op in ops.REDUCTIONS and node.attr == plate for node in nodes)
     if not others and not combined and not indices:
         return plate, None
     index, *more = indices or [ZERO]

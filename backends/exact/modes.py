@@ -6,9 +6,9 @@ import numpy as np
 
 from crossbayes.backends.exact.rule import Grid, Rule, integrate, plain_grid
 from crossbayes.errors import FitError
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.spec import Site
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.spec import Site
 
 _MOST_CLIMBS = 4
 _MOST_MEMBERS = 50

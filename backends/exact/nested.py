@@ -10,14 +10,14 @@ import numpy as np
 from crossbayes.backends.exact.layout import Block
 from crossbayes.backends.exact.modes import refuse_other_modes, refuse_other_modes_of_members, scouting_grid
 from crossbayes.backends.exact.rule import Grid, Rule, integrate
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.graph import small_terms_first, substitute
-from crossbayes.compiler.kernels import alignment
-from crossbayes.compiler.transforms import constrain
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import Axes, Axis, Expr, Level, variable_leaf
-from crossbayes.problem import Problem
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axes, Axis, Level, alignment
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import Expr, variable_leaf
+from crossbayes.ir.graph import small_terms_first, substitute
+from crossbayes.ir.transforms import constrain
 
 _MANY_MEMBERS = 500
 """With a sum for each of this many, nodes are dear and the posterior too narrow for any first grid to finish."""

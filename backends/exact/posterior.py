@@ -9,23 +9,25 @@ from scipy.special import ndtri
 
 from crossbayes.backends.exact.layout import Block, blocks, owner
 from crossbayes.backends.exact.nested import Integral, arrange, integrate_globals, integrate_plate, typical_frame
-from crossbayes.compiler.graph import combines_members, contract, substitute, walk
-from crossbayes.compiler.transforms import constrain, unconstrain
 from crossbayes.errors import FitError, InputError, UnsupportedError
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import DRAW, Axes, Level
+from crossbayes.ir.expr import Expr, by_draw, variable_leaf, walk
+from crossbayes.ir.functions import take, where
+from crossbayes.ir.graph import combines_members, contract, substitute
+from crossbayes.ir.spec import Site, Spec
+from crossbayes.ir.transforms import constrain, unconstrain
 from crossbayes.language.continuous import Cauchy, HalfCauchy, StudentT
-from crossbayes.language.expr import DRAW, Axes, Expr, Level, by_draw, take, variable_leaf
-from crossbayes.language.functions import where
-from crossbayes.language.spec import Site, Spec
-from crossbayes.posterior import Posterior, Quantity
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior, Quantity
 
 _MAX_VALUES_AT_ONCE = 100_000
 _HEAVY_TAILED = (Cauchy, HalfCauchy, StudentT)
 _MAX_KEPT = 25_000_000
-_COMPARISONS = ("lt", "le")
+_COMPARISONS = (ops.LT, ops.LE)
 
 
 class Integrated(Posterior):
@@ -103,7 +105,7 @@ class Integrated(Posterior):
         return np.reshape(each, np.shape(probability) + each[0].shape)
 
     @cached_property
-    def sampled(self) -> Sampled:
+    def sampled(self) -> SampledPosterior:
         """Independent draws, as many as the settings ask for."""
         problem, shape = self.problem, (self.settings.chains or 4, self.settings.draws)
         each = [(self[index] if index else self)._draw(shape[0] * shape[1]) for index in np.ndindex(problem.shape)]
@@ -113,7 +115,7 @@ class Integrated(Posterior):
             )
             for site in problem.spec.parameters
         }
-        return Sampled(problem, self.settings, values, np.zeros(problem.shape + shape, bool))
+        return SampledPosterior(problem, self.settings, values, np.zeros(problem.shape + shape, bool))
 
     def _if_it_exists(self, moment: Array, expr: Expr, order: int) -> Array:
         """NaN where a heavy tail leaves much of the integral at the outermost nodes, however far out they are."""
@@ -144,7 +146,7 @@ class Integrated(Posterior):
     def _tail(self, expr: Expr) -> Array | None:
         """The probability of a comparison between one parameter and data, if that is what `expr` is."""
         problem = self.problem
-        for site in problem.spec.parameters if expr.op in ("lt", "le") else ():
+        for site in problem.spec.parameters if expr.op in (ops.LT, ops.LE) else ():
             below = expr.args[0] is site.leaf
             parameter, limit = expr.args if below else expr.args[::-1]
             if parameter is site.leaf and not limit.variables and expr.axes == site.plates:
@@ -287,7 +289,7 @@ def _suits_quadrature(expr: Expr, spec: Spec) -> bool:
     parameters = {site.leaf for site in spec.parameters}
     jumps = expr.op in _COMPARISONS and not parameters.isdisjoint(expr.variables)
     for node in walk(expr):
-        is_extreme = node.op == "where" and set(node.args[0].args) == set(node.args[1:])
+        is_extreme = node.op is ops.WHERE and set(node.args[0].args) == set(node.args[1:])
         for arg in node.args[is_extreme:]:
             jumps |= arg.op in _COMPARISONS and not parameters.isdisjoint(arg.variables)
     return not jumps and not any(combines_members(expr, site.leaf) for site in spec.discretes)

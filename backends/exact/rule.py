@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import sici
 
 from crossbayes.errors import FitError
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 TOLERANCE = 1e-10
 _ROUGH_TOLERANCE = 1e-3

@@ -13,13 +13,14 @@ from crossbayes.backends.numpyro.executables import call
 from crossbayes.backends.numpyro.nuts import Model, chain_function, density_function
 from crossbayes.backends.numpyro.padding import masked, pad
 from crossbayes.backends.numpyro.source import source
-from crossbayes.compiler.program import Program
-from crossbayes.compiler.python_source import data_file, execute
+from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.program import Program
+from crossbayes.codegen.python_writer import execute
 from crossbayes.errors import FitError
-from crossbayes.problem import Problem
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
 from crossbayes.sampler import Chain, Sampler, Start
-from crossbayes.settings import Settings
-from crossbayes.special import Array
 
 _CHAINS_TOGETHER = 32
 _SMALL_DATA = 20_000

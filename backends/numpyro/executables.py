@@ -18,9 +18,9 @@ import jax
 import numpy as np
 from jax.experimental import serialize_executable
 
-from crossbayes.backend import explaining
 from crossbayes.errors import SetupError
-from crossbayes.files import cache_folder, cache_root, replacing
+from crossbayes.system.files import cache_folder, cache_root, replacing
+from crossbayes.system.installation import explaining
 
 _CPU_OPTIONS = {
     # With no calls out to the YNNPACK library, XLA can compile a whole chain into one loop, in one piece.

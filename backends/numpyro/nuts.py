@@ -9,7 +9,8 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer import NUTS
 from numpyro.infer.util import initialize_model
 
-from crossbayes.compiler.program import Program
+from crossbayes.codegen.program import Program
+from crossbayes.ir import ops
 
 Model = Callable[[Any], None]
 
@@ -74,4 +75,4 @@ def _draw_choices(model: Model, program: Program, data: Any, values: Any, keys: 
 
 
 def _first(first: Any, data: Any) -> Any:
-    return first.attr if first.op == "const" else data[first.attr]
+    return first.attr if first.op is ops.CONST else data[first.attr]

@@ -6,11 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from crossbayes.compiler.graph import rewrite, walk
-from crossbayes.compiler.program import Input, Program
-from crossbayes.language.expr import REDUCTIONS, Axis, Expr, Level, input_leaf, reduce
-from crossbayes.language.functions import where
-from crossbayes.special import Array
+from crossbayes.codegen.program import Input, Program
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axis, Level
+from crossbayes.ir.expr import Expr, input_leaf, walk
+from crossbayes.ir.functions import reduce, where
+from crossbayes.ir.graph import rewrite
 
 _FEW_LENGTHS = {Level.PLATE: (8, 16, 32), Level.INNER: (20, 40, 64, 128)}
 _CLOSE_LENGTHS = {Level.PLATE: (1, 2, 4, 8), Level.INNER: (40, 64, 80)}
@@ -22,7 +24,7 @@ _LONG = 2048
 @lru_cache(maxsize=256)
 def masked(program: Program) -> tuple[Program, dict[Axis, Expr]]:
     """The program with a mask on each axis that may be padded, and those masks."""
-    listings = [node for node in walk(*(item.source for item in program.inputs)) if node.op == "derived"]
+    listings = [node for node in walk(*(item.source for item in program.inputs)) if node.op is ops.DERIVED]
     constant = {axis for node in listings if not node.leaves for axis in node.axes}
     rigid = {*program.plates, *(choice.axis for choice in program.choices), *constant}
     names = program.names()
@@ -30,10 +32,10 @@ def masked(program: Program) -> tuple[Program, dict[Axis, Expr]]:
     masks = {axis: input_leaf(names.claim(f"in {axis.name}"), [axis]) for axis in axes}
 
     def mask(expr: Expr) -> Expr:
-        if expr.op not in REDUCTIONS or expr.attr not in masks:
+        if expr.op not in ops.REDUCTIONS or expr.attr not in masks:
             return expr
         smallest, *other = sorted(expr.args, key=lambda arg: len(arg.axes))
-        neutral = -np.inf if expr.op == "logsumexp" else 0
+        neutral = -np.inf if expr.op is ops.LOGSUMEXP else 0
         return reduce(expr.op, expr.attr, *other, where(masks[expr.attr], smallest, neutral))
 
     def apply(expr: Expr) -> Expr:
@@ -67,7 +69,7 @@ def pad(program: Program, data: Mapping[str, Array]) -> dict[str, Array]:
 
 @lru_cache(maxsize=256)
 def _costly_axes(program: Program) -> set[Axis]:
-    tables = [expr.args[0] for expr in walk(program.log_density) if expr.op == "logsumexp"]
+    tables = [expr.args[0] for expr in walk(program.log_density) if expr.op is ops.LOGSUMEXP]
     return {axis for table in tables for expr in walk(table) if len(expr.axes) > 1 for axis in expr.axes}
 
 

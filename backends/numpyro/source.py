@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import ClassVar
 
-from crossbayes.compiler.program import Choice, Program
-from crossbayes.compiler.python_source import PythonWriter
+from crossbayes.codegen.program import Choice, Program
+from crossbayes.codegen.python_writer import PythonWriter
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axes
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, Expr, as_expr
+from crossbayes.ir.spec import Site
 from crossbayes.language import Beta, NegativeBinomial, StudentT
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import ZERO, Axes, Expr, as_expr
-from crossbayes.language.spec import Site
 
 _SCRIPT = '''\
 """The model {name}, written for NumPyro by crossbayes. Run it with the path of its JSON data."""
@@ -73,7 +75,7 @@ def _needs_own_density(site: Site) -> bool:
             arguments = [0.5 * df]
         case other:
             return isinstance(other, NegativeBinomial)
-    return not all(each.op == "const" and each.attr < 8 for each in map(as_expr, arguments))
+    return not all(each.op is ops.CONST and each.attr < 8 for each in map(as_expr, arguments))
 
 
 class _NumPyroWriter(PythonWriter):

@@ -11,14 +11,15 @@ import pyarrow
 from crossbayes.backend import Density, Emitted
 from crossbayes.backends.pymc.graphs import Graphs
 from crossbayes.backends.pymc.source import source
-from crossbayes.compiler.program import Program
-from crossbayes.compiler.python_source import data_file
+from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.program import Program
 from crossbayes.errors import FitError, UnsupportedError
-from crossbayes.language.expr import Expr
-from crossbayes.problem import Problem
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import Expr
 from crossbayes.sampler import Chain, Sampler, Start
-from crossbayes.settings import Settings
-from crossbayes.special import Array
 
 _graphs: dict[str, Graphs] = {}
 _using_pytensor = threading.Lock()
@@ -101,7 +102,7 @@ def _draw_choices(program: Program, tables: Any, start: Start) -> dict[str, Arra
     def draw(logits: Array, first: Expr) -> Array:
         cumulative = np.exp(logits - logits.max(axis=0)).cumsum(axis=0)
         index = (cumulative[:-1] <= rng.random(logits.shape[1:]) * cumulative[-1]).sum(axis=0)
-        return np.asarray(index + (first.attr if first.op == "const" else start.data[first.attr]))
+        return np.asarray(index + (first.attr if first.op is ops.CONST else start.data[first.attr]))
 
     drawn = [
         [draw(logits, choice.first) for logits, choice in zip(row, program.choices, strict=True)] for row in tables

@@ -18,12 +18,12 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import clone_replace, graph_replace, rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 
-from crossbayes.backend import explaining
 from crossbayes.backends.pymc import operations
 from crossbayes.backends.pymc.source import likelihood_name, source
-from crossbayes.compiler.program import Choice, Program
-from crossbayes.compiler.python_source import execute
-from crossbayes.special import Array
+from crossbayes.codegen.program import Choice, Program
+from crossbayes.codegen.python_writer import execute
+from crossbayes.ir.arrays import Array
+from crossbayes.system.installation import explaining
 
 _START_RADIUS = 2.0
 """As in Stan and NumPyro."""

@@ -16,7 +16,7 @@ from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import numba_funcify
 
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 
 def dot(left: Any, right: Any) -> Any:
@@ -128,7 +128,7 @@ def _by_columns(matrix: Array, vector: Array) -> Array:
 
 
 def _rising_and_slope(a: Array, n: Array) -> tuple[Array, Array]:
-    """By the method of `crossbayes.special.log_rising`."""
+    """By the method of `crossbayes.ir.special.log_rising`."""
 
     def stepped_up(z: float) -> tuple[float, float, float]:
         """z (z + 1) ... (z + 7) / (z + 8) ** 8, and what lgamma and digamma have beside their leading logs."""

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import ClassVar
 
-from crossbayes.compiler.program import Choice, Program
-from crossbayes.compiler.python_source import PythonWriter
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import ZERO, Axes, Expr
-from crossbayes.language.spec import Site
+from crossbayes.codegen.program import Choice, Program
+from crossbayes.codegen.python_writer import PythonWriter
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axes
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, Expr
+from crossbayes.ir.spec import Site
 
 _SCRIPT = '''\
 """The model {name}, written for PyMC by crossbayes. Run it with the path of its JSON data."""
@@ -82,6 +84,10 @@ class _PyMCWriter(PythonWriter):
         "Uniform": "Uniform(lower={low}, upper={high})",
         "Bernoulli": "Bernoulli(p={p})",
         "Binomial": "Binomial(n={n}, p={p})",
+        # PyMC's own `logit_p` goes through the probability, and has no gradient once that rounds to 0 or 1.
+        "Bernoulli logit": "CustomDist({p}, logp=lambda y, logit: -pt.softplus((1 - 2 * y) * logit))",
+        "Binomial logit": "CustomDist({n}, {p}, logp=lambda y, n, logit: pt.gammaln(n + 1.0) - pt.gammaln(y + 1.0)"
+        " - pt.gammaln(n - y + 1.0) - y * pt.softplus(-logit) - (n - y) * pt.softplus(logit))",
         "Poisson": "Poisson(mu={rate})",
         "NegativeBinomial": "NegativeBinomial(mu={mean}, alpha={dispersion})",
     }
@@ -89,7 +95,7 @@ class _PyMCWriter(PythonWriter):
     def argument(self, value: Expr, plates: Axes) -> str:
         # PyTensor stores a plain 2.0 as float32, and would take its lgamma in float32 too.
         text = super().argument(value, plates)
-        return f"np.float64({text})" if value.op == "const" else text
+        return f"np.float64({text})" if value.op is ops.CONST else text
 
     def site(self, site: Site) -> None:
         call = self.distribution(site) if site.distribution.standard else self._flat(site)

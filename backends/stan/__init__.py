@@ -15,14 +15,14 @@ from crossbayes.backend import Density, Emitted
 from crossbayes.backends.stan.scratch import Scratch, scratch_file
 from crossbayes.backends.stan.source import lengths, source
 from crossbayes.backends.stan.toolchain import executable
-from crossbayes.compiler.program import Program
-from crossbayes.compiler.python_source import data_file
+from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.program import Program
 from crossbayes.errors import FitError
-from crossbayes.language.expr import Expr
-from crossbayes.problem import Problem
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import Expr
 from crossbayes.sampler import Chain, Sampler, Start
-from crossbayes.settings import Settings
-from crossbayes.special import Array
 
 
 class Stan(Sampler):

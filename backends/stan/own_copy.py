@@ -12,8 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from crossbayes.errors import SetupError
-from crossbayes.files import cache_folder, cache_root, replacing
-from crossbayes.progress import note
+from crossbayes.system.files import cache_folder, cache_root, replacing
+from crossbayes.system.terminal import note
 
 OLDEST, TOO_NEW = (2, 37), (3, 0)
 VERSIONS = ">={}.{},<{}.{}".format(*OLDEST, *TOO_NEW)

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-from crossbayes.files import cache_folder
+from crossbayes.system.files import cache_folder
 
 
 class Scratch(NamedTuple):

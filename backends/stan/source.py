@@ -10,14 +10,15 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import ClassVar
 
-from crossbayes.compiler.graph import walk
-from crossbayes.compiler.program import Choice, Input, Program
-from crossbayes.compiler.source import Writer, provenance
+from crossbayes.codegen.program import Choice, Input, Program
+from crossbayes.codegen.writer import ARITHMETIC, Writer, provenance
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axes, Axis
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, Expr, walk
+from crossbayes.ir.functions import lgamma, reduce
+from crossbayes.ir.spec import Site
 from crossbayes.language import Bernoulli
-from crossbayes.language.distribution import is_finite
-from crossbayes.language.expr import SYMBOLS, ZERO, Axes, Axis, Expr, reduce
-from crossbayes.language.functions import lgamma
-from crossbayes.language.spec import Site
 
 _LOG_RISING = """\
 // lgamma(a + n) - lgamma(a), from Stirling's series where that difference would cancel
@@ -25,7 +26,7 @@ real log_rising(real a, real n, real lgamma_a) {
   if (a < 1e4) return lgamma(a + n) - lgamma_a;
   return (a - 0.5) * log1p(n / a) + n * (log(a + n) - 1 - 1 / (12 * a * (a + n)));
 }"""
-_SCALAR_ONLY = {"where", "lt", "le", "eq", "log_rising", "pow"}
+_SCALAR_ONLY = {ops.WHERE, ops.LT, ops.LE, ops.EQ, ops.LOG_RISING, ops.POW}
 
 
 @lru_cache(maxsize=256)
@@ -43,7 +44,7 @@ def source(program: Program) -> str:
         for choice in program.choices
     ]
     blocks = {
-        "functions": _LOG_RISING.split("\n") if any(expr.op == "log_rising" for expr in walk(*model.roots)) else [],
+        "functions": _LOG_RISING.split("\n") if any(expr.op is ops.LOG_RISING for expr in walk(*model.roots)) else [],
         "data": [f"int<lower=0> {name};" for name in model.lengths.values()]
         + [model.data(item) for item in program.inputs],
         "transformed data": model.once,
@@ -61,6 +62,11 @@ def source(program: Program) -> str:
 def lengths(program: Program) -> Mapping[Axis, str]:
     """The name of the integer that gives the length of each axis."""
     return _StanWriter(program).lengths
+
+
+def _reduces_a_matrix(expr: Expr) -> bool:
+    """Along one axis and then the other, which Stan does in one call."""
+    return expr.op in (ops.SUM, ops.LOGSUMEXP) and not expr.axes and expr.args[0].op is expr.op
 
 
 class _StanWriter(Writer):
@@ -102,8 +108,9 @@ class _StanWriter(Writer):
         axes = sorted({axis for item in program.inputs for axis in item.leaf.axes})
         self.lengths = {axis: self.names.claim(f"n {axis.name}") for axis in axes}
         self._counters = {axis: self.names.claim("i") for axis in axes}
-        products = (expr for expr in walk(*self.roots) if expr.op == "dot" and expr.axes)
+        products = (expr for expr in walk(*self.roots) if expr.op is ops.DOT and expr.axes)
         self._before_matrix_products = set(walk(*products))
+        self.absorbed = {expr.args[0] for expr in walk(*self.roots) if _reduces_a_matrix(expr)}
         self.once: list[str] = []
         """Statements on the data alone."""
         self._whole = {item.leaf for item in program.inputs if item.kind != "real"}
@@ -128,7 +135,7 @@ class _StanWriter(Writer):
 
     def site(self, site: Site) -> None:
         chance = site.distribution.arguments["p"] if isinstance(site.distribution, Bernoulli) else ZERO
-        if chance.op == "sigmoid" and chance.axes and len(site.plates) <= 2:
+        if chance.op is ops.SIGMOID and chance.axes and len(site.plates) <= 2:
             # Past a logit of 20, Stan's gradient for an outcome of 1 has the wrong sign. For 0 it is right.
             signs, outcomes = self.names.claim(f"{site.name} sign"), self.argument(site.leaf, site.plates)
             self.once.append(f"vector[size({outcomes})] {signs} = 1 - 2 * to_vector({outcomes});")
@@ -142,7 +149,7 @@ class _StanWriter(Writer):
 
     def argument(self, value: Expr, plates: Axes) -> str:
         """A single number, or a flat list. A matrix is listed by columns, since to_vector ignores a transpose at O1."""
-        if value.op == "const" and value.attr.is_integer() and abs(value.attr) < 2**31:
+        if value.op is ops.CONST and value.attr.is_integer() and abs(value.attr) < 2**31:
             return str(int(value.attr))
         if not value.axes or len(plates) == 1:
             return self.text(value)
@@ -167,13 +174,13 @@ class _StanWriter(Writer):
         self.lines.append(f"{self.declaration(expr.axes)} {name} = {text};")
 
     def compute(self, expr: Expr) -> str:
-        if expr.op in ("sum", "logsumexp", "dot"):
+        if expr.op in (ops.SUM, ops.LOGSUMEXP, ops.DOT):
             return self._reduction(expr)
-        if expr.op == "take":
+        if expr.op is ops.TAKE:
             return self._take(expr)
-        if expr.op == "pow" and expr.args[1].op == "const" and expr.args[1].attr == 2 and len(expr.axes) <= 2:
+        if expr.op is ops.POW and expr.args[1].op is ops.CONST and expr.args[1].attr == 2 and len(expr.axes) <= 2:
             return f"square({self.text(expr.args[0])})"
-        if expr.op == "mul" and len(expr.axes) == 1 and expr in self._before_matrix_products:
+        if expr.op is ops.MUL and len(expr.axes) == 1 and expr in self._before_matrix_products:
             number, vector = sorted(expr.args, key=lambda arg: len(arg.axes))
             if not number.axes and not vector.variables:
                 # rep_vector lets stanc keep the values and their adjoints as whole arrays, from here on.
@@ -186,21 +193,21 @@ class _StanWriter(Writer):
 
     def _formula(self, expr: Expr, operand: Callable[[Expr, bool], str], *, scalar: bool = False) -> str:
         operands = [operand(arg, bool(place)) for place, arg in enumerate(expr.args)]
-        if expr.op == "log_rising":  # one lgamma of the base serves every length
+        if expr.op is ops.LOG_RISING:  # one lgamma of the base serves every length
             operands.append(operand(lgamma(expr.args[0]), True))
-        if expr.op == "neg":
+        if expr.op is ops.NEG:
             return f"-{operands[0]}"
-        if expr.op not in ("add", "sub", "mul", "div"):
-            return self.functions.get(expr.op, f"{expr.op}({{}})").format(*operands)
+        if expr.op not in ARITHMETIC:
+            return self.functions.get(expr.op.name, f"{expr.op}({{}})").format(*operands)
         left, right = expr.args
-        if expr.op == "div" and left.op == "const" and left.attr == 1:
+        if expr.op is ops.DIV and left.op is ops.CONST and left.attr == 1:
             return f"inv({operands[1] if scalar else self.text(right)})"
-        elementwise = not scalar and right.axes and (expr.op == "div" or (expr.op == "mul" and left.axes))
-        return f"{operands[0]} {'.' * bool(elementwise)}{SYMBOLS[expr.op]} {operands[1]}"
+        elementwise = not scalar and right.axes and (expr.op is ops.DIV or (expr.op is ops.MUL and left.axes))
+        return f"{operands[0]} {'.' * bool(elementwise)}{expr.op.symbol} {operands[1]}"
 
-    def _broadcast(self, expr: Expr, axes: Axes, beside: str = "", on_right: bool = False) -> str:
+    def _broadcast(self, expr: Expr, axes: Axes, beside: ops.Operation | None = None, on_right: bool = False) -> str:
         if not expr.axes or expr.axes == axes:
-            tight = {"neg": "mul"}.get(beside, beside if beside in ("add", "sub", "mul", "div") else "add")
+            tight = ops.MUL if beside is ops.NEG else beside if beside in ARITHMETIC else ops.ADD
             return self.operand(expr, tight, on_right=on_right and tight == beside)
         if expr.axes == axes[:1]:
             return f"rep_matrix({self.text(expr)}, {self.lengths[axes[1]]})"
@@ -212,21 +219,21 @@ class _StanWriter(Writer):
             (narrow,) = others
             if len(wide.axes) == 1:
                 return f"dot_product({self.text(wide)}, {self.text(narrow)})"
-            if wide.op == "input" and wide.axes[0] == axis and len(wide.axes) == 2 and len(narrow.axes) == 1:
+            if wide.op is ops.INPUT and wide.axes[0] == axis and len(wide.axes) == 2 and len(narrow.axes) == 1:
                 name = self.names.claim(f"{wide.attr} transposed")
                 self.once.append(f"{self.declaration(wide.axes[::-1])} {name} = {self.text(wide)}';")
                 return f"{name} * {self.operand(narrow)}"
             if len(wide.axes) == 2 and len(narrow.axes) == 1:
                 transposed = "'" * (wide.axes[0] == axis)
                 return f"{self.operand(wide)}{transposed} * {self.operand(narrow)}"
-            return self.text(reduce("sum", axis, wide * narrow))
+            return self.text(reduce(ops.SUM, axis, wide * narrow))
         if not expr.axes:
-            whole = wide.args[0] if wide.op == expr.op and len(wide.args[0].axes) == 2 else wide
-            return self.functions[expr.op].format(self.text(whole))
-        if expr.op == "sum" and len(wide.axes) == 2:
+            whole = wide.args[0] if _reduces_a_matrix(expr) else wide
+            return self.functions[expr.op.name].format(self.text(whole))
+        if expr.op is ops.SUM and len(wide.axes) == 2:
             transposed = "'" * (wide.axes[0] == axis)
             return f"{self.operand(wide)}{transposed} * ones_vector({self.lengths[axis]})"
-        return self._loop(self.new_name(expr), expr.axes, self.functions[expr.op].format(self._slice(wide, axis)))
+        return self._loop(self.new_name(expr), expr.axes, self.functions[expr.op.name].format(self._slice(wide, axis)))
 
     def _take(self, expr: Expr) -> str:
         values, index = expr.args
@@ -239,7 +246,7 @@ class _StanWriter(Writer):
         name = self.identifier(values)
         place = (
             str(int(index.attr) + 1)
-            if index.op == "const"
+            if index.op is ops.CONST
             else self.text(index)
             if vectorised
             else self._element(index)
@@ -252,7 +259,7 @@ class _StanWriter(Writer):
         return f"{name}[{', '.join(':' if axis == whole else self._counters[axis] for axis in axes)}]" if axes else name
 
     def _element(self, expr: Expr) -> str:
-        return self.operand(expr) if expr.op == "const" else self._indexed(self.identifier(expr), expr.axes)
+        return self.operand(expr) if expr.op is ops.CONST else self._indexed(self.identifier(expr), expr.axes)
 
     def _slice(self, expr: Expr, axis: Axis) -> str:
         return self._indexed(self.identifier(expr), expr.axes, axis) if expr.axes != (axis,) else self.identifier(expr)

@@ -20,8 +20,8 @@ from filelock import FileLock
 from crossbayes.backends.stan import own_copy
 from crossbayes.backends.stan.own_copy import OLDEST, TOO_NEW, VERSIONS
 from crossbayes.errors import SetupError
-from crossbayes.files import cache_folder, cache_root
-from crossbayes.progress import note
+from crossbayes.system.files import cache_folder, cache_root
+from crossbayes.system.terminal import note
 
 # Importing cmdstanpy is slow, and makes a temporary folder that a killed process would leave behind.
 if not find_spec("cmdstanpy"):

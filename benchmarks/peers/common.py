@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from crossbayes import diagnostics
+from crossbayes.results import diagnostics
 
 WARMUP = DRAWS = 1000
 

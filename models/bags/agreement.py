@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crossbayes.agreement import Case, Probe, Workload
+from crossbayes.inference.problem import Problem
 from crossbayes.models.bags.agreement_oracle import BagOracle
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.richness.problems import bag_problem, sharing_for, stated_priors
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.bags.sweep import PAPER_GRID, paper_runs
-from crossbayes.problem import Problem
-from crossbayes.spectra import Spectra
+from crossbayes.partitions.spectra import Spectra
 
 SPREAD_PRIORS = ((0.05, 5, 1), (0.10, 1, 5), (0.20, 2, 4), (0.25, 3, 3), (0.15, 4, 2))
 """Lambda, shape and rate. Each of the grid's values appears once, and the paper's best prior is last."""

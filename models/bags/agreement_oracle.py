@@ -14,7 +14,7 @@ import numpy as np
 from mpmath import MPContext
 
 from crossbayes.backend import Density
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 _mp = MPContext()
 _mp.dps = 80

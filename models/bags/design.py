@@ -7,8 +7,8 @@ from pathlib import Path
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.layouts import is_total
 from crossbayes.models.bags.counts.record import Counts
+from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import Columns, Source, read_columns
-from crossbayes.spectra import Spectra
 
 ONLY_CONDITION = "all"
 """The name of the one condition in a design that has no such column."""

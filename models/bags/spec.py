@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Literal
 
+from crossbayes.ir.distribution import Distribution
 from crossbayes.language import (
     Binomial,
     Expr,
@@ -16,7 +17,6 @@ from crossbayes.language import (
     Uniform,
     UnlabelledMultinomial,
 )
-from crossbayes.language.distribution import Distribution
 from crossbayes.math import exp, log_rising, maximum
 
 POPULATION = 100

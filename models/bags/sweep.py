@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from crossbayes.inference.settings import Settings
 from crossbayes.language import Spec
 from crossbayes.models.bags.design import Design, paper_design, read_design
 from crossbayes.models.bags.spec import bag_spec
-from crossbayes.settings import Settings
-from crossbayes.spectra import Spectra
+from crossbayes.partitions.spectra import Spectra
+from crossbayes.reporting.table import Format, Table
 from crossbayes.sweeps import Run, Sweep
-from crossbayes.table import Format, Table
 
 if TYPE_CHECKING:
     from crossbayes.reading import Source

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from crossbayes.errors import InputError
-from crossbayes.files import replacing
 from crossbayes.models.counterfactual.network import Floats
 from crossbayes.models.counterfactual.propagation import Prediction
-from crossbayes.table import printable
+from crossbayes.system.files import replacing
+from crossbayes.system.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

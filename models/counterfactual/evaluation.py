@@ -21,7 +21,7 @@ from crossbayes.models.counterfactual.network import Floats, Indices, Network, f
 from crossbayes.models.counterfactual.propagation import UNCLAMPED_TOLERANCE, UnsettledError, predict
 from crossbayes.models.counterfactual.rules import Rule
 from crossbayes.reading import Columns, Source
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 Networks = Network | Mapping[str, Network] | None
 """One network, or one for each concept. None stands for the built-in concepts."""

@@ -19,8 +19,8 @@ from crossbayes.models.counterfactual.network import (
     folded,
     nearest,
 )
-from crossbayes.progress import note
 from crossbayes.reading import Columns, Sheet, Source, column_key, factorise, read_columns, read_sheet, rows_below
+from crossbayes.system.terminal import note
 
 CONCEPTS = ("robin", "chair", "apple", "guitar")
 CAVEAT = "built-in concepts hold only the strongest edges of Sloman, Love and Ahn (1998), unweighted: each is set to 3"

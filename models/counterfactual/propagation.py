@@ -12,7 +12,7 @@ from crossbayes.models.counterfactual.elimination import OutOfReach, eliminate_l
 from crossbayes.models.counterfactual.iteration import Runs, iterate_linear, iterate_noisy_or
 from crossbayes.models.counterfactual.network import Floats, Indices, Network
 from crossbayes.models.counterfactual.rules import NoisyOr, Rule, Update, update_for
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 CLAMPED_TOLERANCE = 1e-8
 UNCLAMPED_TOLERANCE = 1e-6

@@ -8,15 +8,15 @@ from statistics import NormalDist
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.inference import solve
+from crossbayes.fitting import solve
+from crossbayes.inference.settings import Settings
 from crossbayes.models.counterfactual.evaluation import Networks, RatedManipulation
 from crossbayes.models.counterfactual.inputs import concepts
 from crossbayes.models.counterfactual.network import Floats, Network
 from crossbayes.models.counterfactual.propagation import CLAMPED_TOLERANCE
 from crossbayes.models.counterfactual.variants import RIVALS, bound, predictions, variant_probabilities
-from crossbayes.progress import progress_bar
-from crossbayes.settings import Settings
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
+from crossbayes.system.terminal import progress_bar
 
 PAPER_RATERS = 38
 MAX_ITEMS = 1_000_000

@@ -6,15 +6,15 @@ from functools import cache
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.inference.problem import Problem
 from crossbayes.language import Categorical, Gamma, Model, Normal, Spec, Uniform
 from crossbayes.math import choose, exp
 from crossbayes.models.counterfactual.evaluation import RatedManipulation
 from crossbayes.models.counterfactual.network import Floats
 from crossbayes.models.counterfactual.propagation import predict
 from crossbayes.models.counterfactual.rules import Rule
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
+from crossbayes.results.posterior import Posterior
 
 RIVALS = ("linear", "noisy_or", "no_change")
 """The values of `variant`, in order. Both rules are clamped; unclamped, activation decays to no change."""

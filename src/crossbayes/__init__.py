@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crossbayes.errors import CrossbayesError, FitWarning
-    from crossbayes.inference import emit, infer, log_density, native, solve
-    from crossbayes.posterior import Posterior
-    from crossbayes.problem import Problem
-    from crossbayes.settings import Settings
-    from crossbayes.simulation import simulate
-    from crossbayes.spectra import Spectra
-    from crossbayes.table import Table
+    from crossbayes.fitting import emit, infer, log_density, native, solve
+    from crossbayes.inference.problem import Problem
+    from crossbayes.inference.settings import Settings
+    from crossbayes.inference.simulation import simulate
+    from crossbayes.partitions.spectra import Spectra
+    from crossbayes.reporting.table import Table
+    from crossbayes.results.posterior import Posterior
 
 __all__ = [
     "CrossbayesError",
@@ -28,7 +28,10 @@ __all__ = [
     "simulate",
     "solve",
 ]
-_MODULES = ("errors", "settings", "spectra", "table", "problem", "posterior", "inference", "simulation")
+_MODULES = (
+    *("errors", "inference.settings", "partitions.spectra", "reporting.table", "inference.problem"),
+    *("results.posterior", "fitting", "inference.simulation"),
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,19 +1,14 @@
 """What a backend must provide, and how one is found."""
 
-import json
-import shlex
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import distribution
 from typing import Any, NamedTuple, Protocol
 
-from crossbayes.errors import CrossbayesError, SetupError
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.settings import Settings, installed_backends
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings, installed_backends
+from crossbayes.ir.arrays import Array
+from crossbayes.results.posterior import Posterior
+from crossbayes.system.installation import explaining, missing_extra
 
 
 class Density(NamedTuple):
@@ -56,25 +51,3 @@ def load_backend(name: str) -> Backend:
         except ModuleNotFoundError as error:
             raise missing_extra(name, f"the {name} backend", error) from error
     return backend
-
-
-@contextmanager
-def explaining(failure: str) -> Iterator[None]:
-    """Turn whatever a framework raises into one line: the `failure`, and then its cause."""
-    try:
-        yield
-    except CrossbayesError:
-        raise
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise SetupError(f"{failure}: {type(error).__name__}: {cause}") from error
-
-
-def missing_extra(extra: str, user: str, error: ModuleNotFoundError) -> SetupError:
-    """The project is not on PyPI, so the command names wherever this copy was installed from."""
-    origin = json.loads(distribution("crossbayes").read_text("direct_url.json") or "{}")
-    url = f"git+{origin['url']}" if "vcs_info" in origin else origin.get("url")
-    requirement = f"crossbayes[{extra}] @ {url}" if url else f"crossbayes[{extra}]"
-    editable = ["-e"] if origin.get("dir_info", {}).get("editable") else []
-    command = shlex.join([sys.executable, "-m", "pip", "install", *editable, requirement])
-    return SetupError(f"{user} needs {error.name}; install it with: {command}")

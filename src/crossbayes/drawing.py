@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.ir.axes import Axes, Axis
+from crossbayes.ir.distribution import Distribution
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.spec import Spec
 from crossbayes.language.discrete import Truncated
-from crossbayes.language.distribution import Distribution, is_finite
-from crossbayes.language.expr import Axes, Axis, Expr
-from crossbayes.language.partitions import Partition
-from crossbayes.language.spec import Spec
+from crossbayes.partitions.partition import Partition
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,7 +1,6 @@
 """The functions that a spec may apply to its values."""
 
-from crossbayes.language.builder import total
-from crossbayes.language.functions import (
+from crossbayes.ir.functions import (
     choose,
     exp,
     expm1,
@@ -17,6 +16,7 @@ from crossbayes.language.functions import (
     sqrt,
     where,
 )
+from crossbayes.language.builder import total
 
 __all__ = [
     "choose",

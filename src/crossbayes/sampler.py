@@ -8,16 +8,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.facts import largest
-from crossbayes.compiler.program import Program, lower
+from crossbayes.codegen.program import Program, program_for
 from crossbayes.errors import FitError, InputError, UnsupportedError
-from crossbayes.parallel import in_threads
-from crossbayes.problem import Problem
-from crossbayes.progress import progress_bar
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.functions import largest
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.system.terminal import progress_bar
+from crossbayes.system.threads import in_threads
 
 MAX_ENUMERATED = 2000
 MAX_STORED_VALUES = 500_000_000
@@ -63,14 +63,14 @@ class Sampler(ABC):
 
     def program(self, problem: Problem, settings: Settings) -> Program:
         if settings.discrete == "marginalise":
-            return lower(problem.differentiable(settings.discrete))
-        for site in problem.collapsed.discretes:
+            return program_for(problem.differentiable(settings.discrete))
+        for site in problem.lowered.discretes:
             low, high = site.scalar.support
             if not problem.holds(largest(high) - low < MAX_ENUMERATED):
                 raise UnsupportedError(
                     f"enumerate handles up to {MAX_ENUMERATED:,} values, and {site.name} has more; use marginalise"
                 )
-        return lower(problem.differentiable(settings.discrete), tabulate=self.tabulates)
+        return program_for(problem.differentiable(settings.discrete), tabulate=self.tabulates)
 
     def bound(self, problem: Problem, settings: Settings) -> tuple[Program, dict[str, Array]]:
         """The program of a single fit, and its data."""
@@ -87,7 +87,7 @@ class Sampler(ABC):
                 )
         return program.bind(fit)
 
-    def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> Sampled:
+    def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> SampledPosterior:
         program, chains = self.program(problem, settings), settings.chains or 4
         leading = (*problem.shape, chains, settings.draws)
         latent = [*(site.leaf for site in program.parameters), *(choice.variable for choice in program.choices)]
@@ -95,7 +95,7 @@ class Sampler(ABC):
         if (stored := sum(map(prod, shapes.values()))) > MAX_STORED_VALUES:
             raise InputError(f"these draws would hold {stored:,} numbers, past the limit of {MAX_STORED_VALUES:,}")
         values = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
-        posterior = Sampled(problem, settings, values, np.zeros(leading, bool))
+        posterior = SampledPosterior(problem, settings, values, np.zeros(leading, bool))
         posterior.steps = steps = np.zeros(leading, np.int32)
 
         seeds = problem.seeds(settings.seed, f"{settings.backend} {settings.discrete}")

@@ -16,13 +16,13 @@ from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.verdicts import LEVEL
 from crossbayes.agreement.workload import middle_fit
 from crossbayes.backend import Density, load_backend
+from crossbayes.ir.distribution import Factor
+from crossbayes.ir.functions import log, log1p, log_falling, maximum, where
 from crossbayes.language import SymmetricDirichlet
-from crossbayes.language.functions import log, log1p, log_falling, maximum, where
-from crossbayes.language.spec import Factor
 from crossbayes.math import exp
 from crossbayes.models.bags.agreement import paper_workload
 from crossbayes.models.bags.spec import bag_spec
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 
 FAULTY = Target("numpyro")
 """The name that the faulty backend answers to."""
@@ -40,7 +40,7 @@ class Fault:
     def solve(self, problem, settings, *, progress=False):
         posterior = draws_of(load_backend("exact").solve(self.problem(problem), settings))
         alpha, k = self.draws(posterior.draws("alpha"), posterior.draws("k"))
-        return Sampled(problem, settings, {"alpha": alpha, "k": k})
+        return SampledPosterior(problem, settings, {"alpha": alpha, "k": k})
 
     def log_density(self, problem, settings, points):
         return load_backend("exact").log_density(self.problem(problem), settings, points)
@@ -59,7 +59,7 @@ def answering_to(backends):
         return backends.get(wanted) or load_backend(wanted)
 
     with ExitStack() as stack:
-        for module in ("inference", "agreement.evidence", "agreement.calibration", "agreement.suite"):
+        for module in ("fitting", "agreement.evidence", "agreement.calibration", "agreement.suite"):
             stack.enter_context(mock.patch(f"crossbayes.{module}.load_backend", load))
         yield
 

@@ -19,7 +19,7 @@ from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.verdicts import LEVEL
 from crossbayes.models.bags.agreement import bag_probe, paper_workload
 from crossbayes.models.bags.sweep import paper_runs
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 from tests.agreement import faults
 from tests.jags import run_jags
 
@@ -91,7 +91,7 @@ class Imitator:
         return np.exp(np.interp(signal.lfilter([1], [1, -correlation], noise), self._scores, self._logs))
 
     def evidence(self, alpha):
-        return self.reference.compare(Sampled(self.problem, Settings(), {"alpha": alpha}), only_given=True)
+        return self.reference.compare(SampledPosterior(self.problem, Settings(), {"alpha": alpha}), only_given=True)
 
 
 def power(seeds, cases=((500, 0), (500, 0.5), (500, 0.9), (700, 0.5), (100, 0.5))):

@@ -10,7 +10,7 @@ from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Reference, compare_pair
 from crossbayes.agreement.jumps import missed_mode
 from crossbayes.math import exp, where
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 from tests.agreement.faults import Fault
 
 
@@ -29,7 +29,9 @@ def ridge():
 @pytest.mark.parametrize("correlation", [-0.998, -0.996, -0.999, 0, 0.998])
 def test_a_correlation(ridge, correlation):
     rng = np.random.default_rng(0)
-    theirs, ours = (Sampled(ridge.problem, Settings(), correlated(rng, each)) for each in (correlation, -0.998))
+    theirs, ours = (
+        SampledPosterior(ridge.problem, Settings(), correlated(rng, each)) for each in (correlation, -0.998)
+    )
     for judgement in (decide(ridge.compare(theirs)), decide(compare_pair(theirs, ours))):
         assert judgement.verdict == ("agree" if correlation == -0.998 else "disagree")
         assert judgement.verdict == "agree" or judgement.quantity.startswith("joint")
@@ -50,7 +52,7 @@ def test_one_pair_among_many_members():
     with m.plate("member"):
         m.sample("x", cb.Normal(loc=0, scale=1))
     problem, rng = Problem(m.build(), {"member": 300}), np.random.default_rng(0)
-    theirs, ours = (Sampled(problem, Settings(), {"x": rng.normal(size=(2, 500, 300))}) for _ in range(2))
+    theirs, ours = (SampledPosterior(problem, Settings(), {"x": rng.normal(size=(2, 500, 300))}) for _ in range(2))
     assert decide(compare_pair(theirs, ours)).verdict == "agree"
     theirs.values["x"][..., [17, 240]] = np.stack(list(correlated(rng, 0.6, (2, 500)).values()), axis=-1)
     judgement = decide(compare_pair(theirs, ours))
@@ -73,7 +75,7 @@ class SpikeAndSlab(Fault):
         rng, shape = np.random.default_rng([settings.seed, len(settings.discrete)]), (4, 1000)
         in_spike = self.finds_spike & (rng.random(shape) > 0.535)
         b = np.where(in_spike, rng.normal(0, 0.001, shape), rng.normal(2 * 36 / 37, (36 / 37) ** 0.5, shape))
-        return Sampled(problem, settings, {"b": b} | {name: rng.normal(size=shape) for name in "cdef"})
+        return SampledPosterior(problem, settings, {"b": b} | {name: rng.normal(size=shape) for name in "cdef"})
 
 
 @pytest.mark.parametrize(("finds_spike", "verdict"), [(True, "agree"), (False, "inconclusive")])
@@ -91,5 +93,5 @@ def test_a_mode_far_from_the_draws_is_found():
     m.observe("y", cb.Normal(loc=m.sample("x", cb.Normal(loc=0, scale=5)) ** 2, scale=2))
     problem, rng = Problem(m.build(), {"y": 25}), np.random.default_rng(0)
     x = rng.normal(4.98, 0.2, (4, 500))
-    assert "x near -" in missed_mode(Sampled(problem, Settings(), {"x": x}))
-    assert not missed_mode(Sampled(problem, Settings(), {"x": x * rng.choice([-1, 1], x.shape)}))
+    assert "x near -" in missed_mode(SampledPosterior(problem, Settings(), {"x": x}))
+    assert not missed_mode(SampledPosterior(problem, Settings(), {"x": x * rng.choice([-1, 1], x.shape)}))

@@ -8,10 +8,10 @@ import xarray as xr
 from crossbayes import Problem, Settings, native, solve
 from crossbayes.agreement import against
 from crossbayes.agreement.outside import read_draws
-from crossbayes.compiler.program import lower
+from crossbayes.codegen.program import program_for
 from crossbayes.errors import InputError
 from crossbayes.language import Gamma, Model, Normal
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 from tests.agreement.studies import SKEWED
 
 LABELS = ["b", "a, c", "3", "d"]
@@ -208,7 +208,7 @@ def test_the_names_that_generated_code_uses(tmp_path):
     for name in ("lambda", "lambda_"):
         m.sample(name, Normal(loc=0, scale=1))
     problem = Problem(m.build(), {})
-    identifiers = lower(problem.marginalised).identifiers
+    identifiers = program_for(problem.marginalised).identifiers
     assert identifiers["lambda"] == "lambda_"
     for names in (list(identifiers), list(identifiers.values())):
         arrays = {name: THETA[..., i] for i, name in enumerate(names)}
@@ -226,7 +226,7 @@ def test_divergences_are_read(tmp_path, every, verdict):
     columns = CHAIN | {f"theta.{i + 1}": THETA[..., i].ravel() for i in range(3)}
     pd.DataFrame(columns | {"divergent__": 1 * diverging.ravel()}).to_csv(tmp_path / "stan.csv")
     pd.DataFrame(columns | {"diverging": diverging.ravel()}).to_csv(tmp_path / "pandas.csv")
-    Sampled(problem, Settings(), {"theta": THETA}, diverging).to_datatree().to_netcdf(
+    SampledPosterior(problem, Settings(), {"theta": THETA}, diverging).to_datatree().to_netcdf(
         tmp_path / "draws.nc", engine="h5netcdf"
     )
     for source in (*tmp_path.iterdir(), {"theta": THETA, "diverging": diverging}):

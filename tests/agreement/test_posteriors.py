@@ -10,7 +10,7 @@ from crossbayes.agreement import against, judge
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Reference, compare_pair
 from crossbayes.models.bags.spec import bag_spec
-from crossbayes.sampled import Sampled
+from crossbayes.results.draws import SampledPosterior
 from tests.agreement import studies
 from tests.jags import needs_jags
 
@@ -39,7 +39,7 @@ def test_the_shift_said_to_be_detectable_is_about_the_least_that_is():
     reference, rng = Reference(one_variable(cb.Normal(loc=0, scale=1))), np.random.default_rng(0)
 
     def judged(shift):
-        draws = Sampled(reference.problem, Settings(), {"x": rng.normal(shift, size=(4, 250))})
+        draws = SampledPosterior(reference.problem, Settings(), {"x": rng.normal(shift, size=(4, 250))})
         return decide(reference.compare(draws))
 
     limit = judged(0).detectable
@@ -85,7 +85,7 @@ def test_a_discrete_variable_that_skips_values_is_caught():
     exact = solve(studies.SKEWED, Settings())
     k = exact.draws("k").copy()
     k[..., 0] += (k[..., 0] == 9) * np.random.default_rng(0).choice([-1, 1], k.shape[:2])
-    judgement = judge(Sampled(exact.problem, Settings(), {"alpha": exact.draws("alpha"), "k": k}))
+    judgement = judge(SampledPosterior(exact.problem, Settings(), {"alpha": exact.draws("alpha"), "k": k}))
     assert judgement.verdict == "disagree"
     assert judgement.quantity.startswith("k[0] bin")
 
@@ -103,7 +103,9 @@ def test_a_discrete_variable_that_skips_values_is_caught():
 )
 def test_awkward_quantities_raise_few_false_alarms(ours, theirs):
     reference, rng = Reference(one_variable(ours)), np.random.default_rng(0)
-    draws = (Sampled(reference.problem, Settings(), {"x": theirs.rvs((4, 250), rng) * 1.0}) for _ in range(150))
+    draws = (
+        SampledPosterior(reference.problem, Settings(), {"x": theirs.rvs((4, 250), rng) * 1.0}) for _ in range(150)
+    )
     verdicts = [decide(reference.compare(each)).verdict for each in draws]
     assert verdicts.count("agree") >= 146  # at a rate of 1%, five alarms come by chance once in 50 times
 
@@ -127,11 +129,11 @@ def test_a_grid_names_its_worst_fit_and_its_failures():
 
     alpha = posterior.values["alpha"].copy()
     alpha[1, 0] *= 1.2
-    judgement = judge(Sampled(problem, Settings(), {"alpha": alpha}))
+    judgement = judge(SampledPosterior(problem, Settings(), {"alpha": alpha}))
     assert (judgement.verdict, judgement.fit, judgement.quantity) == ("disagree", "shape=3 rate=2", "alpha mean")
 
     alpha[1, 0] = np.nan
-    judgement = judge(Sampled(problem, Settings(), {"alpha": alpha}))
+    judgement = judge(SampledPosterior(problem, Settings(), {"alpha": alpha}))
     assert judgement.verdict == "disagree"
     assert "no result" in judgement.reason
     assert "shape=3 rate=2" in judgement.reason
@@ -144,7 +146,7 @@ def test_nothing_to_judge_is_inconclusive():
 def test_pairs_of_samplers(imitator):
     def verdict(seed, fault):
         first, second = fault(imitator.draws(seed, 2000, 0.5)), imitator.draws(1000 + seed, 2000, 0.2)
-        pair = (Sampled(imitator.problem, Settings(), {"alpha": alpha}) for alpha in (first, second))
+        pair = (SampledPosterior(imitator.problem, Settings(), {"alpha": alpha}) for alpha in (first, second))
         return decide(compare_pair(*pair, only_given=True)).verdict
 
     for name, fault in imitator.faults.items():

@@ -13,8 +13,8 @@ from crossbayes.agreement.balls import KERNELS, as_balls, each, midpoints, opera
 from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.precise import PreciseDensity
 from crossbayes.backend import Density
-from crossbayes.compiler import kernels
 from crossbayes.errors import FitError, UnsupportedError
+from crossbayes.ir import ops
 from crossbayes.math import exp, sigmoid, sqrt
 from crossbayes.models.bags.agreement import bag_probe
 from tests.agreement.faults import FAULTY, Fault
@@ -42,12 +42,12 @@ def retention():
 
 
 def test_every_operation_has_a_kernel():
-    assert set(KERNELS) == set(kernels._ELEMENTWISE)
+    assert set(KERNELS) == {op for op in ops.BY_NAME.values() if op.function}
 
 
-@pytest.mark.parametrize("op", KERNELS)
+@pytest.mark.parametrize("op", KERNELS, ids=repr)
 def test_kernels_and_their_partials_match_numpy(op):
-    kernel, in_doubles = KERNELS[op], kernels._ELEMENTWISE[op]
+    kernel, in_doubles = KERNELS[op], op.function
     args = [np.array(x) for x in ([3.7, 6.2, 41.5], [2.5, 0.3, 7.25], [1.0, 2.0, 3.0])][: len(kernel.partials)]
     value = operate(op, *map(as_balls, args))
     np.testing.assert_allclose(midpoints(value), in_doubles(*args), rtol=1e-12)
@@ -58,8 +58,8 @@ def test_kernels_and_their_partials_match_numpy(op):
 
 
 def test_no_value_is_told_from_a_value_that_rounding_hides():
-    third = operate("div", as_balls([1]), as_balls([3]))
-    logs = operate("log", np.concatenate([as_balls([0, -1]), operate("sub", third, third)]))
+    third = operate(ops.DIV, as_balls([1]), as_balls([3]))
+    logs = operate(ops.LOG, np.concatenate([as_balls([0, -1]), operate(ops.SUB, third, third)]))
     np.testing.assert_array_equal(midpoints(logs[:2]), [-math.inf, math.nan])
     assert radii(logs).tolist() == [0, 0, math.inf]
 

@@ -8,7 +8,7 @@ import pytest
 
 import crossbayes as cb
 from crossbayes.backends.stan.toolchain import find_toolchain
-from crossbayes.compiler.names import Names
+from crossbayes.codegen.names import Names
 from tests.language.pieces import GROUPS, assemble
 
 

@@ -6,7 +6,9 @@ from scipy.special import logsumexp
 
 from crossbayes import Problem, Settings, log_density, simulate
 from crossbayes import math as cm
-from crossbayes.compiler.evaluate import Evaluator
+from crossbayes.agreement.precise import PreciseDensity
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.functions import sum_over
 from crossbayes.language import (
     Bernoulli,
     Binomial,
@@ -19,7 +21,6 @@ from crossbayes.language import (
     Poisson,
     StudentT,
 )
-from crossbayes.language.functions import sum_over
 
 
 def random_problem(seed, awkward=False):
@@ -83,7 +84,10 @@ def random_problem(seed, awkward=False):
                 *(Binomial(n=3, p=0.1 + 0.8 * cm.sigmoid(loc)), Gamma(shape=1 + scale, rate=positive(pool))),
                 Normal(loc=parameters[0] + x * pick(*pool) + cm.where(pick(*switches), parameters[1], 0), scale=scale),
             ]
-            m.observe(name, pick(*(awkward_options(loc, scale) if awkward else options)))
+            m.observe(
+                name,
+                pick(*(awkward_options(loc + parameters[0], scale * cm.exp(parameters[1])) if awkward else options)),
+            )
     data = {"x": rng.integers(-1, 2, cases) / 2, "flag": rng.integers(0, 2, cases), "offset": rng.normal(size=cases)}
     spec, data = m.build(), data | {"member": rng.integers(0, 3, cases)}
     if not awkward:
@@ -134,15 +138,33 @@ def test_passes_keep_the_log_density(seed):
         np.testing.assert_allclose(optimised.gradient[name], slope, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("backend", "seed"),
-    [(name, seed) for name, count in (("numpyro", 40), ("stan", 4), ("pymc", 4)) for seed in range(count)],
-)
-def test_generated_code_keeps_the_log_density(backend, seed):
-    problem = random_problem(seed)
+def check_against_high_precision(backend, seed, awkward):
+    """The reference takes the spec as it was written, and shares no arithmetic with any backend."""
+    problem = random_problem(seed, awkward)
     points = random_points(problem)
-    found, exact = (log_density(problem, points, Settings(backend=name)) for name in (backend, "exact"))
-    np.testing.assert_allclose(found.value, exact.value, rtol=1e-9)
-    for name, slope in exact.gradient.items():
-        np.testing.assert_allclose(found.gradient[name], slope, rtol=1e-7, atol=1e-8)
+    found, (wanted, _) = (
+        log_density(problem, points, Settings(backend=backend)),
+        PreciseDensity(problem).bounded(points),
+    )
+    possible = wanted.value > -1e29
+    np.testing.assert_array_equal(found.value > -1e29, possible)
+    np.testing.assert_allclose(found.value[possible], wanted.value[possible], rtol=1e-9)
+    for name, slope in wanted.gradient.items():
+        np.testing.assert_allclose(found.gradient[name][possible], slope[possible], rtol=1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", [*range(40), *(pytest.param(n, marks=pytest.mark.slow) for n in range(40, 500))])
+def test_awkward_values_keep_the_log_density(seed):
+    check_against_high_precision("exact", seed, awkward=True)
+
+
+def seeds_by_backend():
+    for backend, in_ci, in_all in (("numpyro", 12, 40), ("stan", 2, 4), ("pymc", 2, 4)):
+        for seed in range(in_all):
+            yield pytest.param(backend, seed, marks=pytest.mark.ci if seed < in_ci else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("awkward", [False, True], ids=["ordinary", "awkward"])
+@pytest.mark.parametrize(("backend", "seed"), list(seeds_by_backend()))
+def test_generated_code_keeps_the_log_density(backend, seed, awkward):
+    check_against_high_precision(backend, seed, awkward)

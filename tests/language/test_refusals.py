@@ -7,7 +7,7 @@ import pytest
 
 from crossbayes import Settings, emit, solve
 from crossbayes.errors import InputError, SpecError, UnsupportedError
-from crossbayes.loading import load_problem, load_spec
+from crossbayes.inference.loading import load_problem, load_spec
 
 START = """\
 from crossbayes.language import *

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts import read_counts
-from crossbayes.spectra import Spectra
+from crossbayes.partitions.spectra import Spectra
 
 BAGS = [[5, 1, 1], [3, 2]]
 

@@ -9,7 +9,7 @@ from crossbayes.errors import InputError
 from crossbayes.models.bags.study import study
 from crossbayes.models.bags.study.scores import score
 from crossbayes.models.bags.sweep import Grid
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from crossbayes.models.bags.counts.objects import as_frame, read_object
 from crossbayes.models.bags.counts.options import AmbiguousError, Options
 from crossbayes.models.bags.counts.record import Counts, listed, plural
 from crossbayes.models.bags.counts.wide import read_wide
+from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import Sheet, read_sheet
-from crossbayes.spectra import Spectra
 
 __all__ = ["LAYOUTS", "Counts", "read_counts"]
 

@@ -18,9 +18,9 @@ from crossbayes.models.bags.counts.layouts import are_words, is_total
 from crossbayes.models.bags.counts.list_columns import count_column, long_columns, spectrum_columns, token_columns
 from crossbayes.models.bags.counts.record import Counts, plural
 from crossbayes.models.bags.counts.wide_columns import summaries
+from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import Columns, factorise
 from crossbayes.reading.columns import lookalikes
-from crossbayes.spectra import Spectra
 
 _ONE_BAG = "one, the whole table"
 

@@ -11,9 +11,9 @@ from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.incidence import MIN_ONES, incidence_error
 from crossbayes.models.bags.counts.layouts import role_of
 from crossbayes.models.bags.counts.record import Counts
+from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, round_counts
 from crossbayes.reading.sources import as_text
-from crossbayes.spectra import Spectra
 
 
 def as_frame(source: Any, *, is_table: bool = False) -> Any | None:

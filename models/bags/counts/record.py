@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.spectra import Spectra
+from crossbayes.partitions.spectra import Spectra
 
 MAX_TOKENS = 10**15
 """The most tokens in all the bags together, which keeps every sum exact in floating point."""

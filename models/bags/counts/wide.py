@@ -17,8 +17,8 @@ from crossbayes.models.bags.counts.layouts import are_words, in_series, is_one_w
 from crossbayes.models.bags.counts.lists import first_repeat, name_bags
 from crossbayes.models.bags.counts.record import Counts, listed, plural
 from crossbayes.models.bags.counts.wide_columns import Matrix, check_block, numeric_block, summaries
+from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import factorise
-from crossbayes.spectra import Spectra
 
 
 def read_wide(table: Headed, layout: str) -> Counts:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.richness.estimators import SURPRISING
 from crossbayes.models.bags.richness.problems import distinct, subset
@@ -17,8 +19,6 @@ from crossbayes.models.bags.richness.profile import Profile
 from crossbayes.models.bags.richness.urn import singleton_check
 from crossbayes.models.bags.richness.variants import BAGS_ALONE, PITMAN_YOR_ALONE, Family, Part, Priors, Variant
 from crossbayes.models.bags.spec import Sharing
-from crossbayes.settings import Settings
-from crossbayes.special import Array
 
 MAX_ALONE = 10_000
 """The most distinct bags that get parameters of their own."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, pdtr
 
-from crossbayes.special import Array, log_falling
-from crossbayes.spectra import Spectra
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.special import log_falling
+from crossbayes.partitions.spectra import Spectra
 
 CHAO1_VARIANT = "S + (n-1)/n * f1^2/(2 f2), or with f1 (f1-1)/2 for the last fraction where f2 = 0"
 SURPRISING = 1e-3

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.files import replacing
+from crossbayes.ir.pmf import Pmf
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.counts.record import listed
 from crossbayes.models.bags.richness.result import Richness, types_in_all
-from crossbayes.pmf import Pmf
+from crossbayes.system.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ def check_request(counts: Counts, path: str | Path | None, bags: Sequence[str] |
 
 def plot(result: Richness, path: str | Path | None = None, bags: Sequence[str] | None = None) -> "Figure":
     """Draw the bags named, or else the first six, and save the figure if given a path."""
-    from crossbayes.pages import new_figure, plain
+    from crossbayes.reporting.pages import new_figure, plain
 
     shown = check_request(result.counts, path, bags)
     figure, grid = new_figure(10, 0.3 + 2.7 * len(shown), len(shown), 2)

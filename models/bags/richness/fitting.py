@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from crossbayes.errors import InputError, UnsupportedError
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.counts import Counts, read_counts
 from crossbayes.models.bags.richness.choice import Assigned, Choice, Fitter, choose
 from crossbayes.models.bags.richness.estimators import SURPRISING, chao1, looks_filtered, rarefied
@@ -23,11 +25,9 @@ from crossbayes.models.bags.richness.result import COLUMNS, FILTERED, MISFIT, UN
 from crossbayes.models.bags.richness.sizes import MAX_TOKENS, Size
 from crossbayes.models.bags.richness.urn import singleton_check
 from crossbayes.models.bags.richness.variants import LEVELS, Family, Priors, Variant
+from crossbayes.partitions.spectra import Spectra
+from crossbayes.reporting.table import Table
 from crossbayes.sampler import MAX_ENUMERATED
-from crossbayes.settings import Settings
-from crossbayes.special import Array
-from crossbayes.spectra import Spectra
-from crossbayes.table import Table
 
 MAX_BAGS = 100_000
 MAX_FITTED_TOKENS = 2 * 10**10

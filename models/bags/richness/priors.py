@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from crossbayes.errors import InputError
+from crossbayes.ir.distribution import Distribution
 from crossbayes.language import DiscreteUniform, LogNormal, Model, NegativeBinomial, Poisson, Reciprocal
-from crossbayes.language.distribution import Distribution
 from crossbayes.models.bags.spec import Prior, paper_alpha_prior, paper_k_prior
 
 MAX_TYPES = 10**12

@@ -6,11 +6,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.inference.problem import Problem
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.richness.priors import DEFAULT_ALPHA_PRIOR, DEFAULT_K_PRIOR, PRESETS, StatedPrior
 from crossbayes.models.bags.spec import Sharing, bag_spec, pitman_yor_spec
-from crossbayes.problem import Problem
-from crossbayes.special import Array
 
 
 def stated_priors(k_prior: str | None, alpha_prior: str | None, preset: str | None) -> tuple[StatedPrior, StatedPrior]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.special import log_falling, log_rising
 from crossbayes.models.bags.richness.problems import distinct
-from crossbayes.special import Array, log_falling, log_rising
-from crossbayes.spectra import Spectra
+from crossbayes.partitions.spectra import Spectra
 
 BOUNDING_GAIN = 1.92
 """Half the 95% point of chi-squared with one degree of freedom."""

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.files import replacing
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.pmf import Pmf
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.counts.record import listed, plural
 from crossbayes.models.bags.richness.choice import Assigned
 from crossbayes.models.bags.richness.estimators import CHAO1_VARIANT, rarefied
 from crossbayes.models.bags.richness.sizes import Size
 from crossbayes.models.bags.richness.variants import Part, Priors
-from crossbayes.pmf import Pmf
-from crossbayes.posterior import Posterior
-from crossbayes.settings import Settings
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
+from crossbayes.results.posterior import Posterior
+from crossbayes.system.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd

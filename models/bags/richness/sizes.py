@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.language.expr import Expr, apply
+from crossbayes.ir import ops
+from crossbayes.ir.expr import Expr, apply
 
 MAX_TOKENS, MAX_MULTIPLE = 10**15, 10**6
 
@@ -38,7 +39,7 @@ class Size:
         if not self.is_multiple:
             return 0 * tokens + self.number
         unrounded = self.number * tokens + 0.5
-        return apply("floor", unrounded) if isinstance(tokens, Expr) else np.maximum(np.floor(unrounded), 1)
+        return apply(ops.FLOOR, unrounded) if isinstance(tokens, Expr) else np.maximum(np.floor(unrounded), 1)
 
     def __str__(self) -> str:
         return f"{self.number:.15g}{'x' * self.is_multiple}"

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtr, bdtrc
 
-from crossbayes import math, special
+from crossbayes import math
+from crossbayes.ir import special
+from crossbayes.ir.arrays import Array
 from crossbayes.language import Expr
-from crossbayes.special import Array
 
 _NUMPY = SimpleNamespace(expm1=np.expm1, log_rising=special.log_rising)
 

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crossbayes.compiler.rows import Rows
-from crossbayes.inference import solve
+from crossbayes.fitting import solve
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.rows import Rows
 from crossbayes.language import Expr, Spec
-from crossbayes.language.partitions import Partition
 from crossbayes.math import exp, log_rising, maximum, minimum
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.richness.estimators import Interval
@@ -18,11 +20,9 @@ from crossbayes.models.bags.richness.problems import bag_problem, distinct, grou
 from crossbayes.models.bags.richness.sizes import Size
 from crossbayes.models.bags.richness.urn import Urn
 from crossbayes.models.bags.spec import Sharing
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.partitions.partition import Partition
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior
 
 LEVELS = (0.025, 0.5, 0.975)
 _STRATA = 50
@@ -232,7 +232,7 @@ class Part:
         rng, drawn = np.random.default_rng([self.settings.seed, 2]), []
         for alpha in strata:
             values = {"alpha": alpha.reshape(1, 1, *problem.shape_of(problem.spec["alpha"]))}
-            pmf = Sampled(problem, self.settings, values).pmf("k")
+            pmf = SampledPosterior(problem, self.settings, values).pmf("k")
             rows = np.arange(len(pmf.values))[:, None]
             cumulative = pmf.probabilities.cumsum(axis=1)
             levels = rows + (np.arange(each) + rng.uniform(1e-6, 1 - 1e-6, (len(rows), each))) / each

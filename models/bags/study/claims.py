@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from crossbayes.models.bags.study.featured import Featured
 from crossbayes.models.bags.study.scores import PRIOR, SIGNIFICANT
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 PAPER_PRIOR = (0.15, 4.0, 2.0)
 PAPER_R, PAPER_MEAN_R = 0.89, 0.84

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from crossbayes.inference import solve
+from crossbayes.fitting import solve
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.pmf import Pmf
 from crossbayes.models.bags.design import Design
 from crossbayes.models.bags.study.readings import CAP_20, PRINTED
 from crossbayes.models.bags.study.scores import PRIOR, GridFit, score
 from crossbayes.models.bags.sweep import MEANS, trials
-from crossbayes.pmf import Pmf
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.settings import Settings
-from crossbayes.special import Array
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
+from crossbayes.results.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,20 @@
 """The figures of a study's report."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from crossbayes.drawing import draw_spec
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.spec import bag_spec
+from crossbayes.models.bags.study.analysis import Analysis
 from crossbayes.models.bags.study.claims import PAPER_MEAN_R, PAPER_R
 from crossbayes.models.bags.study.featured import Featured
 from crossbayes.models.bags.study.mixed import mixed_spec
-from crossbayes.pages import COLOURS, GREY, INK, new_figure, plain
-from crossbayes.special import Array
-from crossbayes.table import Table
-
-if TYPE_CHECKING:
-    from crossbayes.models.bags.study.analysis import Study
+from crossbayes.reporting.pages import COLOURS, GREY, INK, new_figure, plain
+from crossbayes.reporting.table import Table
 
 _MARBLES_HIGH, _MARBLES_ACROSS = 20, 60
 _MAX_TICKS = 12
@@ -24,7 +22,7 @@ _MARKERS = "osD^"
 _LEGEND = {"frameon": False, "fontsize": 9}
 
 
-def figures(study: "Study") -> dict[str, Figure]:
+def figures(study: Analysis) -> dict[str, Figure]:
     drawn = {
         "design": design(study),
         "graph": draw_spec(bag_spec(), ["p_hidden"]),
@@ -42,7 +40,7 @@ def figures(study: "Study") -> dict[str, Figure]:
     return drawn
 
 
-def design(study: "Study") -> Figure:
+def design(study: Analysis) -> Figure:
     """A stack of marbles for each type, or bars where there are too many marbles to draw."""
     samples = [[bags.spectra.counts_of(i) for i in range(len(bags))] for bags in study.design.conditions.values()]
     slots = np.zeros(max(map(len, samples)))
@@ -84,7 +82,7 @@ def rank_frequency(types: int = 10, alphas: tuple[float, ...] = (0.2, 1, 20)) ->
     return figure
 
 
-def alpha_by_trial(study: "Study") -> Figure:
+def alpha_by_trial(study: Analysis) -> Figure:
     figure, grid = new_figure(10, 3.4, 1, len(study.featured), sharey=True)
     for axes, featured in zip(grid.flat, study.featured, strict=True):
         for name, style in _styles(study).items():
@@ -101,7 +99,7 @@ def alpha_by_trial(study: "Study") -> Figure:
     return figure
 
 
-def last_bag(study: "Study") -> Figure:
+def last_bag(study: Analysis) -> Figure:
     figure, grid = new_figure(10, 3.2, 1, len(study.featured))
     styles = _styles(study)
     width = 0.84 / len(styles)
@@ -120,7 +118,7 @@ def last_bag(study: "Study") -> Figure:
     return figure
 
 
-def guesses(study: "Study") -> Figure:
+def guesses(study: Analysis) -> Figure:
     figure, grid = new_figure(10, 3.3, 1, 2)
     means, shares = grid.flat
     for name, style in _styles(study).items():
@@ -134,7 +132,7 @@ def guesses(study: "Study") -> Figure:
     return figure
 
 
-def model_against_people(study: "Study") -> Figure:
+def model_against_people(study: Analysis) -> Figure:
     figure, grid = new_figure(10, 3.3 * len(study.featured), len(study.featured), 2, width_ratios=(1.8, 1))
     for (by_bag, scatter), featured in zip(grid, study.featured, strict=True):
         _plot_shares(by_bag, study, joined=False)
@@ -151,7 +149,7 @@ def model_against_people(study: "Study") -> Figure:
     return figure
 
 
-def grid_scores(study: "Study") -> Figure:
+def grid_scores(study: Analysis) -> Figure:
     fits = study.grid_fits
     figure, grid = new_figure(10, 1.1 + 0.45 * len(fits), 1, 2, sharey=True)
     by_r, by_likelihood = grid.flat
@@ -175,7 +173,7 @@ def grid_scores(study: "Study") -> Figure:
     return figure
 
 
-def _plot_shares(axes: Any, study: "Study", *, joined: bool = True) -> None:
+def _plot_shares(axes: Any, study: Analysis, *, joined: bool = True) -> None:
     """With Wilson's 95% intervals, set a little apart so that they do not hide each other."""
     styles = _styles(study)
     for place, (name, style) in enumerate(styles.items()):
@@ -190,7 +188,7 @@ def _plot_shares(axes: Any, study: "Study", *, joined: bool = True) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _styles(study: "Study") -> dict[str, dict[str, str]]:
+def _styles(study: Analysis) -> dict[str, dict[str, str]]:
     return {
         name: {"color": COLOURS[place % len(COLOURS)], "marker": _MARKERS[place // len(COLOURS)]}
         for place, name in enumerate(study.design.conditions)

@@ -10,11 +10,11 @@ from unicodedata import normalize
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.counts.record import listed, plural
 from crossbayes.models.bags.design import Design, paper_design, read_design
 from crossbayes.reading import Columns, Sheet, Source, read_columns, read_sheet
-from crossbayes.special import Array
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 SIMULATED = "simulated"
 """How the name of a simulated participant starts, so that the label survives a round trip through a file."""

@@ -8,18 +8,18 @@ import numpy as np
 
 from crossbayes.backend import load_backend
 from crossbayes.errors import InputError, SetupError
-from crossbayes.inference import solve
+from crossbayes.fitting import solve
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.inference.simulation import simulate
 from crossbayes.language import HalfNormal, Model, Normal, Poisson, Spec
 from crossbayes.math import exp
 from crossbayes.models.bags.design import Design, paper_design, read_design
 from crossbayes.models.bags.study.guesses import SIMULATED, Guesses, Participant
 from crossbayes.models.bags.study.people import hidden_guessed
-from crossbayes.problem import Problem
 from crossbayes.reading import Source
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.simulation import simulate
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
+from crossbayes.results.draws import SampledPosterior
 
 SAMPLERS = ("numpyro", "stan", "pymc")
 """In the order that they stand in for `exact`, which cannot integrate an effect for every guess."""
@@ -46,7 +46,7 @@ def mixed_spec() -> Spec:
 class MixedFit(NamedTuple):
     table: Table
     """On the log scale: each condition's difference from the first, then the first's level and the two spreads."""
-    posterior: Sampled
+    posterior: SampledPosterior
 
     @property
     def flags(self) -> str:
@@ -60,7 +60,7 @@ def fit_mixed(guesses: Guesses, settings: Settings | None = None, *, progress: b
     spec = mixed_spec()
     problem = Problem(spec, data, labels={"condition": conditions})
     posterior = solve(problem, _on_a_sampler(settings or Settings.load()), progress=progress, warn=False)
-    assert isinstance(posterior, Sampled)
+    assert isinstance(posterior, SampledPosterior)
     level, reference = spec["level"], conditions[0]
     terms = {f"{name} - {reference}": level[place] - level[0] for place, name in enumerate(conditions) if place}
     contrasts = len(terms)

@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.design import Design
 from crossbayes.models.bags.spec import POPULATION
 from crossbayes.models.bags.study.guesses import Guesses, as_cell
 from crossbayes.models.bags.study.ranks import rank_test
 from crossbayes.reading import read_columns
-from crossbayes.special import Array
-from crossbayes.table import Cell, Table
+from crossbayes.reporting.table import Cell, Table
 
 Drop = Literal["guess", "participant"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.errors import InputError
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 MAX_EXACT_PAIRS = 250 * 250
 """Past this product of the sample sizes, the normal approximation stands in, and the result says so."""

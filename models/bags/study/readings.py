@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from crossbayes.ir.distribution import Distribution, Factor
+from crossbayes.ir.functions import log_falling, where
+from crossbayes.ir.spec import Site
 from crossbayes.language import Binomial, Gamma, Model, Spec
-from crossbayes.language.distribution import Distribution
-from crossbayes.language.functions import log_falling, where
-from crossbayes.language.partitions import Partition
-from crossbayes.language.spec import Factor, Site
 from crossbayes.models.bags.spec import bag_spec
+from crossbayes.partitions.partition import Partition
 
 
 class Reading(NamedTuple):

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betainc, gammaln, xlogy
 
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
 from crossbayes.models.bags.design import Design
 from crossbayes.models.bags.study.readings import Reading
 from crossbayes.models.bags.sweep import Grid, plan
-from crossbayes.settings import Settings
-from crossbayes.special import Array
-from crossbayes.table import Table
+from crossbayes.reporting.table import Table
 
 PRIOR = ("lambda", "shape", "rate")
 SIGNIFICANT = 0.01

@@ -1,16 +1,15 @@
 """What a study says about its tables, in the terminal and on the page alike."""
 
 import textwrap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from crossbayes.errors import SetupError
 from crossbayes.models.bags.counts.record import plural
+from crossbayes.models.bags.study.analysis import Analysis
 from crossbayes.models.bags.study.claims import CLOSE, PAPER_MEAN_R, PAPER_R, SLIGHT
 from crossbayes.models.bags.study.people import CREDIT
-from crossbayes.table import Table, printable
-
-if TYPE_CHECKING:
-    from crossbayes.models.bags.study.analysis import Study
+from crossbayes.reporting.table import Table
+from crossbayes.system.terminal import printable
 
 PAPER = 'Navarro (2013), "Finding hidden types: Inductive inference in long-tailed environments"'
 _WIDTH = 110
@@ -25,20 +24,20 @@ class Section(NamedTuple):
     legend: tuple[str, ...] = ()
 
 
-def title(study: "Study") -> str:
+def title(study: Analysis) -> str:
     if study.screened is None:
         return "Hidden types: the paper, recomputed"
     return f"Hidden types: {'simulated participants' if study.simulated else 'your experiment'}"
 
 
-def headline(study: "Study") -> str:
+def headline(study: Analysis) -> str:
     if study.screened is None:
         return f"{PAPER}. {_finding(study) if study.is_reproduction else 'Its responses, under your grid of priors.'}"
     label = "SIMULATED DATA, from no real person. " if study.simulated else ""
     return f"{label}The analysis uses {study.screened.kept.describe()}."
 
 
-def _finding(study: "Study") -> str:
+def _finding(study: Analysis) -> str:
     printed, capped = (each.exact for each in study.featured)
     does = "gives" if abs(printed.scores["r"] - PAPER_R) <= CLOSE else "does not give"
     return (
@@ -48,7 +47,7 @@ def _finding(study: "Study") -> str:
     )
 
 
-def provenance(study: "Study") -> str:
+def provenance(study: Analysis) -> str:
     """What ran on which backend."""
     fits: dict[str, int] = {}
     for fit in study.grid_fits:
@@ -63,7 +62,7 @@ def provenance(study: "Study") -> str:
     return f"Ran {'; '.join(parts)}.{hint}"
 
 
-def section(study: "Study", name: str) -> Section | None:
+def section(study: Analysis, name: str) -> Section | None:
     """None if the study has no such table."""
     if name not in study.names:
         return None
@@ -76,7 +75,7 @@ def section(study: "Study", name: str) -> Section | None:
     return Section(heading, text, table or None, tuple(legend))
 
 
-def as_text(study: "Study") -> str:
+def as_text(study: Analysis) -> str:
     def fill(text: str) -> str:
         return textwrap.fill(printable(text), _WIDTH, break_on_hyphens=False)
 
@@ -93,7 +92,7 @@ def as_text(study: "Study") -> str:
     )
 
 
-def _explanations(study: "Study") -> dict[str, tuple[str, str]]:
+def _explanations(study: Analysis) -> dict[str, tuple[str, str]]:
     prior = "the paper's prior" if study.is_reproduction else "the likeliest prior"
     published = f" The paper reports r = {PAPER_R}, and a mean of {PAPER_MEAN_R}." * study.is_reproduction
     faults = len(study.screened.exclusions) if study.screened else 0
@@ -147,6 +146,6 @@ def _explanations(study: "Study") -> dict[str, tuple[str, str]]:
     }
 
 
-def _last_bags_differ(study: "Study") -> str:
+def _last_bags_differ(study: Analysis) -> str:
     patterns = {tuple(bags.spectra.counts_of(len(bags) - 1)) for bags in study.design.conditions.values()}
     return " The conditions end on different bags, so the bag itself may explain a difference." * (len(patterns) > 1)

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from crossbayes.compiler.kernels import kernel_for
-from crossbayes.language.expr import ZERO, node
-from crossbayes.special import Array
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import ZERO, node
+from crossbayes.ir.ops import Operation
 
 UNKNOWN = arb(0, math.inf)
 NOUGHT, UNIT, _EITHER = arb(0), arb(1), arb(0.5, 0.5)
@@ -61,40 +62,40 @@ def _where(condition: arb, a: arb, b: arb) -> arb:
     return b if condition.is_zero() else a if condition != 0 else UNKNOWN
 
 
-KERNELS: dict[str, Kernel] = {
-    "add": Kernel(operator.add, (lambda y, a, b: UNIT, lambda y, a, b: UNIT)),
-    "sub": Kernel(operator.sub, (lambda y, a, b: UNIT, lambda y, a, b: -UNIT)),
-    "mul": Kernel(operator.mul, (lambda y, a, b: b, lambda y, a, b: a)),
-    "div": Kernel(operator.truediv, (lambda y, a, b: 1 / b, lambda y, a, b: -y / b)),
-    "pow": Kernel(_power, (lambda y, a, b: b * a ** (b - 1), lambda y, a, b: y if y.is_zero() else y * a.log()), 2),
-    "neg": Kernel(operator.neg, (lambda y, x: -UNIT,)),
-    "named": Kernel(lambda x: x, (lambda y, x: UNIT,)),
-    "abs": Kernel(abs, (lambda y, x: x.sgn(),)),
-    "floor": Kernel(arb.floor, (None,)),
-    "exp": Kernel(arb.exp, (lambda y, x: y,)),
-    "expm1": Kernel(arb.expm1, (lambda y, x: x.exp(),), 2),
-    "log": Kernel(arb.log, (lambda y, x: 1 / x,)),
-    "log1p": Kernel(arb.log1p, (lambda y, x: 1 / (1 + x),), 2),
-    "sqrt": Kernel(arb.sqrt, (lambda y, x: 0.5 / y,)),
-    "sigmoid": Kernel(_sigmoid, (lambda y, x: y * _sigmoid(-x),), 3),
-    "softplus": Kernel(lambda x: _logaddexp(x, NOUGHT), (lambda y, x: _sigmoid(x),), 3),
-    "logaddexp": Kernel(_logaddexp, (lambda y, a, b: _sigmoid(a - b), lambda y, a, b: _sigmoid(b - a)), 4),
-    "lgamma": Kernel(arb.lgamma, (lambda y, x: x.digamma(),), 10),
-    "digamma": Kernel(arb.digamma, (lambda y, x: arb(2).zeta(x),), 20),
-    "log_rising": Kernel(
+KERNELS: dict[Operation, Kernel] = {
+    ops.ADD: Kernel(operator.add, (lambda y, a, b: UNIT, lambda y, a, b: UNIT)),
+    ops.SUB: Kernel(operator.sub, (lambda y, a, b: UNIT, lambda y, a, b: -UNIT)),
+    ops.MUL: Kernel(operator.mul, (lambda y, a, b: b, lambda y, a, b: a)),
+    ops.DIV: Kernel(operator.truediv, (lambda y, a, b: 1 / b, lambda y, a, b: -y / b)),
+    ops.POW: Kernel(_power, (lambda y, a, b: b * a ** (b - 1), lambda y, a, b: y if y.is_zero() else y * a.log()), 2),
+    ops.NEG: Kernel(operator.neg, (lambda y, x: -UNIT,)),
+    ops.NAMED: Kernel(lambda x: x, (lambda y, x: UNIT,)),
+    ops.ABS: Kernel(abs, (lambda y, x: x.sgn(),)),
+    ops.FLOOR: Kernel(arb.floor, (None,)),
+    ops.EXP: Kernel(arb.exp, (lambda y, x: y,)),
+    ops.EXPM1: Kernel(arb.expm1, (lambda y, x: x.exp(),), 2),
+    ops.LOG: Kernel(arb.log, (lambda y, x: 1 / x,)),
+    ops.LOG1P: Kernel(arb.log1p, (lambda y, x: 1 / (1 + x),), 2),
+    ops.SQRT: Kernel(arb.sqrt, (lambda y, x: 0.5 / y,)),
+    ops.SIGMOID: Kernel(_sigmoid, (lambda y, x: y * _sigmoid(-x),), 3),
+    ops.SOFTPLUS: Kernel(lambda x: _logaddexp(x, NOUGHT), (lambda y, x: _sigmoid(x),), 3),
+    ops.LOGADDEXP: Kernel(_logaddexp, (lambda y, a, b: _sigmoid(a - b), lambda y, a, b: _sigmoid(b - a)), 4),
+    ops.LGAMMA: Kernel(arb.lgamma, (lambda y, x: x.digamma(),), 10),
+    ops.DIGAMMA: Kernel(arb.digamma, (lambda y, x: arb(2).zeta(x),), 20),
+    ops.LOG_RISING: Kernel(
         lambda a, n: (a + n).lgamma() - a.lgamma(),
         (lambda y, a, n: (a + n).digamma() - a.digamma(), lambda y, a, n: (a + n).digamma()),
         20,
     ),
-    "log_falling": Kernel(
+    ops.LOG_FALLING: Kernel(
         _log_falling,
         (lambda y, k, m: (k + 1).digamma() - (k - m + 1).digamma(), lambda y, k, m: (k - m + 1).digamma()),
         5,
     ),
-    "lt": _comparison(operator.lt, operator.ge),
-    "le": _comparison(operator.le, operator.gt),
-    "eq": _comparison(lambda a, b: a == b or (a is b and not a.is_nan()), operator.ne),
-    "where": Kernel(
+    ops.LT: _comparison(operator.lt, operator.ge),
+    ops.LE: _comparison(operator.le, operator.gt),
+    ops.EQ: _comparison(lambda a, b: a == b or (a is b and not a.is_nan()), operator.ne),
+    ops.WHERE: Kernel(
         _where,
         (None, lambda y, c, a, b: NOUGHT if c.is_zero() else UNIT, lambda y, c, a, b: UNIT if c.is_zero() else NOUGHT),
     ),
@@ -120,10 +121,10 @@ def radii(balls: Array) -> Array:
     return each(lambda ball: 0 if ball.is_nan() else float(ball.rad()), balls, dtype=float)
 
 
-def operate(op: str, *args: Array) -> Array:
+def operate(op: Operation, *args: Array) -> Array:
     """An elementwise operation, on arrays of balls that broadcast."""
     result = each(KERNELS[op].value, *args)
-    if op not in ("where", "named") and (odd := ~each(arb.is_finite, result, dtype=bool)).any():
+    if op not in (ops.WHERE, ops.NAMED) and (odd := ~each(arb.is_finite, result, dtype=bool)).any():
         result[odd] = _limits(op, [np.broadcast_to(arg, odd.shape)[odd] for arg in args])
     return result
 
@@ -134,20 +135,20 @@ def chain(adjoint: Array, partial: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _limits(op: str, args: list[Array]) -> Array:
+def _limits(op: Operation, args: list[Array]) -> Array:
     """Arb gives NaN alike for log(0), log(-1) and the log of a ball around 0. These are -inf, NaN and `UNKNOWN`.
 
     Doubles tell them apart: the answer is known if it is the same at every corner of the arguments.
     """
-    in_doubles, ends = kernel_for(node(op, (ZERO,) * len(args), None, ())), [_ends(arg) for arg in args]
+    in_doubles, ends = node(op, (ZERO,) * len(args), None, ()).kernel, [_ends(arg) for arg in args]
     corners = np.array([in_doubles(*corner) for corner in product(*ends)])
-    if op == "mul":  # as in x log p, where x and p are 0
+    if op is ops.MUL:  # as in x log p, where x and p are 0
         zero = each(lambda a, b: (a.is_zero() or b.is_zero()) and not (a.is_nan() or b.is_nan()), *args, dtype=bool)
         corners[:, zero] = 0
     same = (corners == corners[0]).all(axis=0) | np.isnan(corners).all(axis=0)
     is_limit = ~np.isfinite(corners[0]) | np.isinf(ends).any(axis=(0, 1))
     vague = np.any([np.isinf(radii(arg)) for arg in args], axis=0)
-    if op in ("exp", "expm1"):  # too large even for Arb, but not infinite
+    if op in (ops.EXP, ops.EXPM1):  # too large even for Arb, but not infinite
         vague |= each(arb.is_finite, *args, dtype=bool)
     return np.where(same & is_limit & ~vague, as_balls(corners[0]), np.array(UNKNOWN))
 

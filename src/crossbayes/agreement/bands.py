@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import bdtr, gammaln, ndtr, ndtri
 
 from crossbayes.agreement.verdicts import POWER
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 _TIES = 1 + 1e-9
 """Equal probabilities, such as those of mirrored counts, must not be told apart by rounding."""

@@ -15,16 +15,17 @@ from crossbayes.agreement.bands import Bands
 from crossbayes.agreement.evidence import draws_of, fit_on
 from crossbayes.agreement.verdicts import LEVEL, Judgement, cause_of
 from crossbayes.backend import load_backend
-from crossbayes.diagnostics import ess_bulk
 from crossbayes.errors import InputError
-from crossbayes.execution import run_tasks
-from crossbayes.language.expr import Expr, spread
-from crossbayes.problem import Problem
-from crossbayes.progress import progress_bar
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.simulation import simulate
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.inference.simulation import simulate
+from crossbayes.inference.tasks import run_tasks
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.functions import spread
+from crossbayes.results.diagnostics import ess_bulk
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.system.terminal import progress_bar
 
 KEPT = 49
 """The draws that each truth is ranked among, spread evenly over the chains so as to be nearly independent."""
@@ -134,7 +135,7 @@ def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _R
         draws = posterior.draws(name).reshape(-1, *true.shape)
         kept = np.linspace(0, len(draws) - 1, KEPT).round().astype(int)
         values[name] = np.concatenate([true[None], draws[kept]])[None]
-    quantities = _test_quantities(Sampled(problem, settings, values))
+    quantities = _test_quantities(SampledPosterior(problem, settings, values))
     ranks = {
         name: int((x[1:] < x[0]).sum() + rng.integers((x[1:] == x[0]).sum() + 1)) for name, x in quantities.items()
     }
@@ -144,7 +145,7 @@ def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _R
     return _Ranked(ranks, "" if ess >= KEPT else f"the ESS is {ess:.0f}")
 
 
-def _test_quantities(posterior: Sampled) -> dict[str, Array]:
+def _test_quantities(posterior: SampledPosterior) -> dict[str, Array]:
     """Each variable (in a plate, the first member and the total), and the log-likelihood."""
     problem, quantities = posterior.problem, {}
     for name, draws in posterior.values.items():
@@ -153,7 +154,7 @@ def _test_quantities(posterior: Sampled) -> dict[str, Array]:
             quantities[name] = members[:, 0]
         else:
             quantities |= {f"first {name}": members[:, 0], f"total {name}": members.sum(axis=1)}
-    spec = problem.collapsed
+    spec = problem.lowered
     factors = (*(site.as_factor() for site in spec.sites if site.observed), *spec.factors)
     parts: list[Expr] = [spread(factor.log_density, factor.plates) for factor in factors]
     total = sum((posterior.draws(part).reshape(KEPT + 1, -1).sum(axis=1) for part in parts), np.zeros(KEPT + 1))

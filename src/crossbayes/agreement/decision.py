@@ -16,8 +16,8 @@ from scipy.special import ndtri, stdtr, stdtrit
 from crossbayes.agreement.evidence import Evidence, Reference, Variable, draws_of
 from crossbayes.agreement.scores import ASPECTS, BINS, MEAN, SPREAD, SUMMARIES, Errors
 from crossbayes.agreement.verdicts import LEVEL, POWER, Judgement
-from crossbayes.posterior import Posterior
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
+from crossbayes.results.posterior import Posterior
 
 ENOUGH_ESS = 500
 """Over all the fits. With fewer effective draws, finding nothing is inconclusive."""

@@ -7,18 +7,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from crossbayes import diagnostics
 from crossbayes.agreement import joint
 from crossbayes.agreement.rounding import Rounding
 from crossbayes.agreement.scores import LEVELS, Bins, Errors, measure
 from crossbayes.backend import load_backend
-from crossbayes.export import element_names
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.quadrature import Quadrature
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.results import diagnostics
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior
+from crossbayes.results.quadrature import Quadrature
 
 FAR = 1e-7
 """Draws beyond this quantile, at either end, are strays."""
@@ -90,7 +89,7 @@ class Reference:
         self._drawn: dict[str, Array] = {}
         self._marginals = self._find_marginals(cast(Quadrature, self.exact))
 
-    def compare(self, posterior: Sampled, *, only_given: bool = False) -> list[Evidence]:
+    def compare(self, posterior: SampledPosterior, *, only_given: bool = False) -> list[Evidence]:
         """Discrete variables that were summed out are drawn afresh, unless `only_given`."""
         found = []
         for fit, marginals in zip(_fits(posterior, only_given), self._marginals, strict=True):
@@ -134,7 +133,9 @@ class Reference:
         return found
 
 
-def compare_pair(first: Sampled, second: Sampled, name: str = "", *, only_given: bool = False) -> list[Evidence]:
+def compare_pair(
+    first: SampledPosterior, second: SampledPosterior, name: str = "", *, only_given: bool = False
+) -> list[Evidence]:
     """Errors are those of `first` less those of `second`, in bins that are cut from the draws of both."""
     found = []
     for one, other in zip(_fits(first, only_given), _fits(second, False), strict=True):
@@ -158,9 +159,9 @@ def fit_on(problem: Problem, settings: Settings) -> Posterior:
     return load_backend(settings.backend).solve(problem, settings.with_default_chains(4))
 
 
-def draws_of(posterior: Posterior) -> Sampled:
+def draws_of(posterior: Posterior) -> SampledPosterior:
     """A sampler's posterior as it is, or independent draws from the exact one."""
-    return posterior if isinstance(posterior, Sampled) else cast(Quadrature, posterior).sampled
+    return posterior if isinstance(posterior, SampledPosterior) else cast(Quadrature, posterior).sampled
 
 
 def setting_of(problem: Problem, index: tuple[int, ...]) -> str:
@@ -168,7 +169,7 @@ def setting_of(problem: Problem, index: tuple[int, ...]) -> str:
 
 
 class _Fit(NamedTuple):
-    posterior: Sampled
+    posterior: SampledPosterior
     place: tuple[int, ...]
     draws: dict[str, Array]
     """Each of shape (member, chain, draw), with the continuous variables first."""
@@ -198,7 +199,7 @@ def divergences(diverging: Array, tolerated: float = diagnostics.MAX_DIVERGENT_S
     return f"{count:,} of {diverging.size:,} draws are divergent" if count > tolerated * diverging.size else ""
 
 
-def _fits(posterior: Sampled, only_given: bool) -> list[_Fit]:
+def _fits(posterior: SampledPosterior, only_given: bool) -> list[_Fit]:
     spec, fits = posterior.problem.spec, []
     names = [
         site.name for site in (*spec.parameters, *spec.discretes) if site.name in posterior.values or not only_given
@@ -240,7 +241,7 @@ def _joint(
         each = (measure(x, bins, time) for x, time in zip(sides, least_times, strict=True))
         return _difference(*(Variable(members, False, *errors, joint=True) for errors in each))
 
-    pairs = joint.pairs({name: element_names(fit.posterior, name) for name in names}, ours, theirs)
+    pairs = joint.pairs({name: fit.posterior.element_names(name) for name in names}, ours, theirs)
     found = {"joint pairs": compared(pairs, slowest if len(names) > len(continuous) else (1, 1))}
     if sum(len(ours[name]) for name in continuous) > 1:
         single = problem[fit.place] if fit.place else problem
@@ -276,7 +277,7 @@ def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> _Assessed:
     slowest = max([1, *(drawn[name][0].size / sizes[name] for name in continuous)])
     variables = {
         name: Variable(
-            element_names(fit.posterior, name),
+            fit.posterior.element_names(name),
             name in continuous,
             *measure(fit.draws[name], bins[name], 1 if name in continuous else slowest),
         )

@@ -8,14 +8,13 @@ import numpy as np
 
 from crossbayes.agreement.calibration import Calibration
 from crossbayes.agreement.evidence import Evidence
-from crossbayes.agreement.report import Showcase
 from crossbayes.agreement.scores import MEAN
-from crossbayes.export import element_names
-from crossbayes.pages import COLOURS, GREY, INK, new_figure, plain
-from crossbayes.posterior import Posterior
-from crossbayes.quadrature import Quadrature
-from crossbayes.sampled import Sampled
-from crossbayes.special import Array
+from crossbayes.agreement.showcase import Showcase
+from crossbayes.ir.arrays import Array
+from crossbayes.reporting.pages import COLOURS, GREY, INK, new_figure, plain
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior
+from crossbayes.results.quadrature import Quadrature
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +54,7 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
 
     colours = iter(COLOURS * len(posteriors))
     for label, posterior in posteriors.items():
-        if isinstance(posterior, Sampled):
+        if isinstance(posterior, SampledPosterior):
             shares = np.histogram(draws[label], edges)[0] / draws[label].size
             axes.stairs(shares, edges, color=next(colours), linewidth=1.2, label=plain(label))
             continue
@@ -63,7 +62,7 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
         axes.stairs(np.diff(cdf(edges)), edges, fill=True, color=_SHADE, label=plain(label), zorder=0)
     if logarithmic:
         axes.set_xscale("log")
-    axes.set_xlabel(plain(element_names(first, name)[-1][:60]))
+    axes.set_xlabel(plain(first.element_names(name)[-1][:60]))
 
 
 def _last_member(draws: Array) -> Array:

@@ -11,13 +11,12 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from crossbayes.compiler.graph import walk
-from crossbayes.language.expr import ZERO
-from crossbayes.language.functions import sum_over
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import ZERO, walk
+from crossbayes.ir.functions import sum_over
+from crossbayes.results.draws import SampledPosterior
 
 MOST_PAIRS = 10
 MOST_MEMBERS = 3000
@@ -54,7 +53,7 @@ class JointDensity:
         for site in self._problem.spec.parameters:
             x = draws[site.name]
             values[site.name] = np.moveaxis(x, 0, -1).reshape(*x.shape[1:], *self._problem.shape_of(site.leaf))
-        density = Sampled(self._problem, Settings(), values).draws(self._total)
+        density = SampledPosterior(self._problem, Settings(), values).draws(self._total)
         return np.where(np.isnan(density), -np.inf, density)
 
 

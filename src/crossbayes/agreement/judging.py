@@ -9,17 +9,17 @@ from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import compare_pair, divergences, draws_of, fit_on
 from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.outside import Draws, read_draws
-from crossbayes.agreement.report import Finding, Report, Showcase
+from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.rounding import Rounding
+from crossbayes.agreement.showcase import Showcase
 from crossbayes.agreement.suite import reference_for
 from crossbayes.agreement.verdicts import Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, select_targets
 from crossbayes.errors import SetupError
-from crossbayes.export import element_names
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior
 
 _REFERENCE_DRAWS = 5000
 _NOTICEABLE_STEP, _COARSE_STEP = 0.05, 1
@@ -60,7 +60,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
     return report
 
 
-def _long_run(problem: Problem, settings: Settings, report: Report) -> tuple[str, Sampled]:
+def _long_run(problem: Problem, settings: Settings, report: Report) -> tuple[str, SampledPosterior]:
     """On the backend of `settings`, or else on the first sampler that works."""
     errors = []
     for target in select_targets(None if settings.backend == EXACT.backend else settings.backend, settings.discrete):
@@ -73,9 +73,9 @@ def _long_run(problem: Problem, settings: Settings, report: Report) -> tuple[str
     raise SetupError(f"draws are needed to compare with, and {errors[0] if errors else 'there is no sampler'}")
 
 
-def _rounded(posterior: Sampled, names: Sequence[str], roundings: Mapping[str, Rounding]) -> Sampled:
+def _rounded(posterior: SampledPosterior, names: Sequence[str], roundings: Mapping[str, Rounding]) -> SampledPosterior:
     values = {name: roundings.get(name, Rounding())(posterior.draws(name)) for name in names}
-    return Sampled(posterior.problem, posterior.settings, values, posterior.diverging)
+    return SampledPosterior(posterior.problem, posterior.settings, values, posterior.diverging)
 
 
 def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], report: Report) -> str:
@@ -89,7 +89,7 @@ def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], repo
         worst = np.argmax(steps / spreads)
         if steps[worst] > _NOTICEABLE_STEP * spreads[worst]:
             text = (
-                f"{element_names(reference, name)[worst]} was rounded to {rounding.describe(centre[worst])}, "
+                f"{reference.element_names(name)[worst]} was rounded to {rounding.describe(centre[worst])}, "
                 f"in steps of {steps[worst]:.2g} where its SD is about {spreads[worst]:.2g}"
             )
             report.notes.append(f"The reference is rounded like the draws: {text}.")

@@ -12,12 +12,11 @@ import numpy as np
 
 from crossbayes.agreement.joint import JointDensity
 from crossbayes.errors import CrossbayesError
-from crossbayes.export import element_names
-from crossbayes.language.distribution import Scalar
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.simulation import simulate
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.simulation import simulate
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.distribution import Scalar
+from crossbayes.results.draws import SampledPosterior
 
 MOST_MEMBERS = 50
 
@@ -28,7 +27,7 @@ _DRAWS_PER_BIN = 4
 _MOST_WORK = 1_000_000_000
 
 
-def missed_mode(posterior: Sampled, seed: int = 0) -> str:
+def missed_mode(posterior: SampledPosterior, seed: int = 0) -> str:
     """Where the draws of a single fit miss a mode, or "" if none is found."""
     problem, rng = posterior.problem, np.random.default_rng([seed, _STARTS])
     try:
@@ -54,7 +53,7 @@ def missed_mode(posterior: Sampled, seed: int = 0) -> str:
             bins = np.searchsorted(np.quantile(ours, np.arange(1, count) / count), landed)
             pile = landed[bins == np.bincount(bins).argmax()]
             if len(pile) >= share * _STARTS and len(ours) >= _DRAWS_PER_BIN * count:
-                return f"a mode of {element_names(posterior, name)[member]} near {np.median(pile):.3g}"
+                return f"a mode of {posterior.element_names(name)[member]} near {np.median(pile):.3g}"
     return ""
 
 

@@ -11,15 +11,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossbayes.compiler.binding import numbers
-from crossbayes.compiler.names import Names
+from crossbayes.codegen.names import Names
 from crossbayes.errors import InputError
-from crossbayes.language.spec import Site
-from crossbayes.problem import Problem
+from crossbayes.inference.binding import numbers
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.spec import Site
 from crossbayes.reading import Sheet, factorise, read_sheet
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.results.draws import SampledPosterior
 
 File: TypeAlias = str | os.PathLike[str]
 Draws: TypeAlias = File | Sequence[File] | Mapping[str, ArrayLike]
@@ -38,7 +38,7 @@ _DIVERGENCES = re.compile(
 _STAN_SETTING = re.compile(r"#\s*(save_warmup|num_warmup|warmup|thin)\s*=\s*(\d+|true|false)")
 
 
-def read_draws(source: Draws, problem: Problem, notes: list[str] | None = None) -> Sampled:
+def read_draws(source: Draws, problem: Problem, notes: list[str] | None = None) -> SampledPosterior:
     """From files, whose chains are put together, or from arrays of shape (chain, draw, *plates) by name.
 
     Every continuous parameter is needed. Discrete variables and divergences are read if they are there.
@@ -66,7 +66,7 @@ def read_draws(source: Draws, problem: Problem, notes: list[str] | None = None) 
     notes[:] = dict.fromkeys(notes)
     values = {name: np.stack([chain[name][-shortest:] for chain in chains]) for name in chains[0]}
     diverging = values.pop(_DIVERGING) != 0
-    return Sampled(problem, Settings(), values, diverging)
+    return SampledPosterior(problem, Settings(), values, diverging)
 
 
 def _from_file(path: Path, problem: Problem, notes: list[str]) -> list[_Chain]:

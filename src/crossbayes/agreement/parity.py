@@ -9,16 +9,18 @@ import numpy as np
 from crossbayes.agreement.verdicts import Judgement
 from crossbayes.agreement.workload import EXACT, Probe, Target
 from crossbayes.backend import Density
-from crossbayes.compiler.graph import terms
-from crossbayes.compiler.transforms import constrain
 from crossbayes.errors import FitError
-from crossbayes.inference import log_density
-from crossbayes.language.distribution import Scalar, is_finite
-from crossbayes.language.expr import ZERO, by_draw, spread
-from crossbayes.problem import Problem
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
-from crossbayes.special import Array
+from crossbayes.fitting import log_density
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.distribution import Scalar
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, by_draw
+from crossbayes.ir.functions import spread
+from crossbayes.ir.graph import terms
+from crossbayes.ir.transforms import constrain
+from crossbayes.results.draws import SampledPosterior
 
 TOLERANCE = 1e-9
 """Relative to the larger of 1 and the value."""
@@ -175,9 +177,11 @@ def _prior_alone(problem: Problem) -> Problem:
 
 def _size_of_terms(problem: Problem, points: Mapping[str, Array]) -> Array:
     """At each point, the sum of the absolute values of the terms of the log density."""
-    spec = problem.collapsed
+    spec = problem.lowered
     factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
     sizes = [spread(sum(map(abs, terms(factor.log_density)), ZERO), factor.plates) for factor in factors]
-    at_points = Sampled(problem, Settings(), {name: x[None] for name, x in _constrained(problem, points).items()})
+    at_points = SampledPosterior(
+        problem, Settings(), {name: x[None] for name, x in _constrained(problem, points).items()}
+    )
     each = (np.nan_to_num(series, posinf=0).reshape(_POINTS, -1).sum(axis=1) for series in at_points.series(*sizes))
     return np.asarray(sum(each))

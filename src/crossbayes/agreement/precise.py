@@ -14,18 +14,19 @@ from flint import arb, ctx
 
 from crossbayes.agreement.balls import KERNELS, NOUGHT, UNIT, UNKNOWN, as_balls, chain, each, midpoints, operate, radii
 from crossbayes.backend import Density
-from crossbayes.compiler.eliminate import eliminate
-from crossbayes.compiler.graph import substitute, walk
-from crossbayes.compiler.kernels import alignment, kernel_for
+from crossbayes.compiler.eliminate import check_finite_sums, eliminate
 from crossbayes.compiler.share import share_sums
-from crossbayes.compiler.support import check_finite_sums, prune, thin
-from crossbayes.compiler.transforms import constrain
 from crossbayes.errors import InputError, UnsupportedError
-from crossbayes.language.expr import ZERO, Expr, variable_leaf
-from crossbayes.language.functions import sum_over
-from crossbayes.language.spec import Spec
-from crossbayes.problem import Problem
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import alignment
+from crossbayes.ir.expr import ZERO, Expr, variable_leaf, walk
+from crossbayes.ir.functions import sum_over
+from crossbayes.ir.graph import substitute
+from crossbayes.ir.spec import Spec
+from crossbayes.ir.transforms import constrain
+from crossbayes.partitions.support import prune, thin
 
 BITS = (128, 1024, 8192)
 """Each is tried where the one before leaves too few, as in 1 - sigmoid(200)."""
@@ -36,8 +37,8 @@ _DOUBLE_BITS = 50
 """Three fewer than a double has, since libraries' functions may be a few units off in the last place."""
 _LARGEST, _LOST = arb(2) ** 1023, arb(0, 2.0**-511)
 """The range of a double. Derivatives divide by squares, so a number counts as lost if its square is."""
-_MAY_OVERFLOW = ("mul", "div", "pow", "exp", "expm1", "sigmoid", "softplus")
-_COMPARISONS = ("lt", "le", "eq")
+_MAY_OVERFLOW = (ops.MUL, ops.DIV, ops.POW, ops.EXP, ops.EXPM1, ops.SIGMOID, ops.SOFTPLUS)
+_COMPARISONS = (ops.LT, ops.LE, ops.EQ)
 _OWN_ROUNDING = 1e-18
 _WORTH_SHORTENING = 2_000_000
 
@@ -55,7 +56,7 @@ class PreciseDensity:
     """
 
     def __init__(self, problem: Problem) -> None:
-        specs = [eliminate(spec) for spec in (problem.collapsed, problem.stabilised)]
+        specs = [eliminate(spec) for spec in (problem.lowered, problem.stabilised)]
         self._written, self._compiled = (_Graph(problem, spec) for spec in specs)
         self.shortened = False
         """Whether a sum over a discrete variable was too long to take term by term."""
@@ -133,7 +134,7 @@ class _Graph:
         sizes = dict(self._problem.sizes)
         try:
             for expr in walk(self._nodes[-1]):
-                if expr.op in ("input", "derived"):
+                if expr.op in (ops.INPUT, ops.DERIVED):
                     sizes.update(zip(expr.axes, self._problem.evaluator(expr).shape, strict=True))
         except InputError:  # a support with no end
             return np.inf
@@ -177,7 +178,7 @@ class _Graph:
 
 def _is_given(expr: Expr) -> bool:
     """Data, and whole numbers worked out from them. Every backend gets these from NumPy."""
-    return not expr.variables and expr.op in ("const", "input", "derived", "floor")
+    return not expr.variables and expr.op in (ops.CONST, ops.INPUT, ops.DERIVED, ops.FLOOR)
 
 
 def _within_doubles(x: arb) -> arb:
@@ -194,16 +195,16 @@ def _aligned(expr: Expr, args: list[Array]) -> list[Array]:
 def _value(expr: Expr, args: list[Array]) -> Array:
     if expr.op in KERNELS:
         return operate(expr.op, *_aligned(expr, args))
-    if expr.op == "take":
+    if expr.op is ops.TAKE:
         return np.asarray(args[0].ravel()[_places(expr, *args)])
     (x,), axis = args, expr.args[0].axes.index(expr.attr)
-    if expr.op == "sum":
+    if expr.op is ops.SUM:
         return np.asarray(x.sum(axis))
-    if expr.op == "max":
+    if expr.op is ops.MAX:
         return np.take_along_axis(x, midpoints(x).argmax(axis, keepdims=True), axis).squeeze(axis)
-    assert expr.op == "logsumexp", expr.op
+    assert expr.op is ops.LOGSUMEXP, expr.op
     peak = as_balls(np.nan_to_num(midpoints(x).max(axis, keepdims=True), posinf=0, neginf=0))
-    return operate("add", operate("log", np.asarray(operate("exp", x - peak).sum(axis))), peak.squeeze(axis))
+    return operate(ops.ADD, operate(ops.LOG, np.asarray(operate(ops.EXP, x - peak).sum(axis))), peak.squeeze(axis))
 
 
 def _pulled_back(expr: Expr, adjoint: Array, known: Mapping[Expr, Array]) -> Iterator[tuple[Expr, Array]]:
@@ -214,20 +215,20 @@ def _pulled_back(expr: Expr, adjoint: Array, known: Mapping[Expr, Array]) -> Ite
             if partial and arg.variables:
                 part = chain(adjoint, each(partial, known[expr], *_aligned(expr, args)))
                 yield arg, np.asarray(part.sum(tuple(i for i, axis in enumerate(expr.axes) if axis not in arg.axes)))
-    elif expr.op == "take":
+    elif expr.op is ops.TAKE:
         totals = np.full(args[0].size, NOUGHT)
         np.add.at(totals, _places(expr, *args), adjoint)
         yield first, totals.reshape(args[0].shape)
     else:
         back = (..., *alignment(expr.axes, first.axes))
         weights = np.full(args[0].shape, UNIT)
-        if expr.op == "logsumexp":
-            weights = operate("exp", args[0] - known[expr][back])
-        elif expr.op == "max":
+        if expr.op is ops.LOGSUMEXP:
+            weights = operate(ops.EXP, args[0] - known[expr][back])
+        elif expr.op is ops.MAX:
             weights = as_balls(each(lambda x, peak: x is peak, args[0], known[expr][back], dtype=bool))
         yield first, chain(adjoint[back], weights)
 
 
 def _places(expr: Expr, values: Array, index: Array) -> Array:
     """Where in the flattened `values` each element of a `take` comes from."""
-    return np.asarray(kernel_for(expr)(np.arange(values.size).reshape(values.shape), midpoints(index)))
+    return np.asarray(expr.kernel(np.arange(values.size).reshape(values.shape), midpoints(index)))

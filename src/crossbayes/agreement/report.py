@@ -10,10 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from crossbayes.agreement.calibration import Calibration
 from crossbayes.agreement.evidence import Evidence
+from crossbayes.agreement.showcase import Showcase
 from crossbayes.agreement.verdicts import EXIT_STATUS, LEVEL, Judgement, Verdict, worst_verdict
-from crossbayes.posterior import Posterior
-from crossbayes.settings import Settings
-from crossbayes.table import Table, printable
+from crossbayes.inference.settings import Settings
+from crossbayes.reporting.table import Table
+from crossbayes.system.terminal import printable
 
 Check = Literal["density", "posterior", "calibration"]
 
@@ -25,14 +26,6 @@ class Finding(NamedTuple):
     subject: str
     """A backend and mode, or a pair of them."""
     judgement: Judgement
-
-
-class Showcase(NamedTuple):
-    """One fit, whose posteriors the page lays over each other."""
-
-    label: str
-    posteriors: Mapping[str, Posterior]
-    variables: Sequence[str]
 
 
 @dataclass(kw_only=True, repr=False)
@@ -103,7 +96,7 @@ class Report:
     def html(self) -> str:
         """One self-contained page."""
         from crossbayes.agreement import figures
-        from crossbayes.pages import render_page
+        from crossbayes.reporting.pages import render_page
 
         matrix: dict[str, dict[Check, Judgement]] = {}
         for check, subject, judgement in self.findings:
@@ -121,7 +114,7 @@ class Report:
         )
 
     def save_html(self, path: str | Path) -> None:
-        from crossbayes.pages import save_page
+        from crossbayes.reporting.pages import save_page
 
         save_page(path, self.html())
 

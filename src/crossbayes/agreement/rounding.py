@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
 
 _MOST_DIGITS = 13
 """Any more are as good as all."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from crossbayes.diagnostics import ess_mean
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
+from crossbayes.results.diagnostics import ess_mean
 
 LEVELS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99])
 BINS = len(LEVELS) + 1

@@ -14,18 +14,19 @@ from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
 from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.parity import Expected, check_parity
-from crossbayes.agreement.report import Check, Finding, Report, Showcase
+from crossbayes.agreement.report import Check, Finding, Report
 from crossbayes.agreement.rounding import Rounding
+from crossbayes.agreement.showcase import Showcase
 from crossbayes.agreement.verdicts import LEVEL, Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, Target, Workload, middle, select_targets
 from crossbayes.backend import load_backend
 from crossbayes.errors import FitError, SetupError, UnsupportedError
-from crossbayes.execution import run_tasks
-from crossbayes.posterior import Posterior
-from crossbayes.problem import Problem
-from crossbayes.progress import note, progress_bar
-from crossbayes.sampled import Sampled
-from crossbayes.settings import Settings
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.inference.tasks import run_tasks
+from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.posterior import Posterior
+from crossbayes.system.terminal import note, progress_bar
 
 _CALIBRATION_SHARE = 0.25
 """Of the risk of a false alarm."""
@@ -223,7 +224,7 @@ def reference_for(
 def _compare(
     case: Case, targets: Sequence[Target], settings: Settings, reference: Reference | None, *, show: bool
 ) -> _Compared:
-    posteriors: dict[str, Sampled] = {}
+    posteriors: dict[str, SampledPosterior] = {}
     evidence: dict[str, list[Evidence]] = {}
     errors: dict[Target, Exception] = {}
     for target in targets if reference else (target for target in targets if target != EXACT):

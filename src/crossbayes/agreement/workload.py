@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crossbayes.backend import Density
-from crossbayes.problem import Problem
-from crossbayes.settings import MODES, Mode, Settings, installed_backends
-from crossbayes.special import Array
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import MODES, Mode, Settings, installed_backends
+from crossbayes.ir.arrays import Array
 
 
 class Target(NamedTuple):

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from crossbayes.errors import CrossbayesError, InputError
-from crossbayes.progress import note
+from crossbayes.system.terminal import note
 
 COMMANDS = {
     "sweep": "fit every trial of a design under every prior of a grid",

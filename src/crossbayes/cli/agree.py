@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from crossbayes.cli import inputs, options
 from crossbayes.errors import InputError
-from crossbayes.progress import note
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
     from crossbayes.agreement import Report, Workload
-    from crossbayes.settings import Settings
+    from crossbayes.inference.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from crossbayes.cli.options import add_output, add_settings, output_path, protect_inputs, settings_from, write_table
 from crossbayes.errors import InputError
-from crossbayes.progress import note
-from crossbayes.settings import KEYS
+from crossbayes.inference.settings import KEYS
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
     from crossbayes.models.counterfactual import Network
     from crossbayes.models.counterfactual.rules import Rule
-    from crossbayes.table import Table
+    from crossbayes.reporting.table import Table
 
 _PREDICTING = ("remove", "all")
 _TASKS_OF_OPTION = {
@@ -140,7 +140,7 @@ def _predict(args: argparse.Namespace) -> "Table":
 def _table_sizes(args: argparse.Namespace) -> "Table":
     from decimal import Decimal
 
-    from crossbayes.table import Table
+    from crossbayes.reporting.table import Table
 
     def readable(size: int) -> int | str:
         return size if size < 2**63 else f"{Decimal(size):.6e}"
@@ -180,7 +180,7 @@ def _check_mutability(args: argparse.Namespace) -> "Table":
 
 
 def _weigh_variants(args: argparse.Namespace) -> "Table":
-    from crossbayes.inference import solve
+    from crossbayes.fitting import solve
     from crossbayes.models.counterfactual import read_ratings
     from crossbayes.models.counterfactual.variants import PAPER_SCALE, variant_probabilities, variant_problem
 

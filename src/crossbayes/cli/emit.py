@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from crossbayes.cli.inputs import add_inputs, input_paths, problem_from
 from crossbayes.cli.options import add_settings, output_path, protect_inputs, settings_from, write_table
-from crossbayes.files import replacing
-from crossbayes.progress import note
+from crossbayes.system.files import replacing
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
-    from crossbayes.problem import Problem
+    from crossbayes.inference.problem import Problem
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from crossbayes.inference import emit
-    from crossbayes.table import Table, format_for
+    from crossbayes.fitting import emit
+    from crossbayes.reporting.table import Table, format_for
 
     settings = settings_from(args)
     emitted = emit(problem_from(args) or _paper_problem(args), settings)

@@ -6,8 +6,8 @@ from crossbayes.cli.fit_model import fit_model
 from crossbayes.cli.inputs import add_inputs, counts_from, input_paths, refuse
 from crossbayes.cli.options import add_output, add_settings, output_path, protect_inputs, settings_from, write_table
 from crossbayes.errors import InputError
-from crossbayes.progress import note
-from crossbayes.settings import Settings
+from crossbayes.inference.settings import Settings
+from crossbayes.system.terminal import note
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

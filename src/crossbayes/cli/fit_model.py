@@ -5,12 +5,12 @@ import sys
 
 from crossbayes.cli.inputs import problem_from
 from crossbayes.cli.options import write_table
-from crossbayes.progress import note
-from crossbayes.settings import Settings
+from crossbayes.inference.settings import Settings
+from crossbayes.system.terminal import note
 
 
 def fit_model(args: argparse.Namespace, settings: Settings) -> None:
-    from crossbayes.inference import solve
+    from crossbayes.fitting import solve
 
     problem = problem_from(args)
     assert problem is not None

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from crossbayes.errors import InputError
-from crossbayes.progress import note
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
+    from crossbayes.inference.problem import Problem
     from crossbayes.models.bags.counts import Counts
-    from crossbayes.problem import Problem
 
 READING_OPTIONS = ("layout", "sheet", "group", "bag_column", "type_column", "count_column", "ignore")
 PRIOR_OPTIONS = ("k_prior", "alpha_prior", "alpha", "preset")
@@ -56,7 +56,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 def problem_from(args: argparse.Namespace) -> "Problem | None":
     """The user's model, or the bag model on the non-empty bags of FILE, or None if neither was given."""
     if args.model is not None:
-        from crossbayes.loading import load_problem
+        from crossbayes.inference.loading import load_problem
 
         if args.file is not None:
             raise InputError("give FILE or --model, not both; a model's data go in --data")

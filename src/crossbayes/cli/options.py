@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crossbayes.errors import InputError
-from crossbayes.settings import KEYS, Settings
+from crossbayes.inference.settings import KEYS, Settings
 
 if TYPE_CHECKING:
-    from crossbayes.table import Table
+    from crossbayes.reporting.table import Table
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from crossbayes.cli.options import add_output, add_settings, output_path, protect_inputs, settings_from, write_table
 from crossbayes.cli.sweep import add_grid, grid_from
 from crossbayes.errors import InputError
-from crossbayes.files import replacing
-from crossbayes.progress import note
+from crossbayes.system.files import replacing
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
     from crossbayes.models.bags.study import Study
@@ -108,7 +108,7 @@ def _study(args: argparse.Namespace) -> "Study":
 
 
 def _write(result: "Study", args: argparse.Namespace) -> None:
-    from crossbayes.table import format_for
+    from crossbayes.reporting.table import format_for
 
     if _out_is_page(args):
         result.save_html(args.out)

@@ -35,7 +35,7 @@ def grid_from(args: argparse.Namespace) -> "Grid":
 
 def run(args: argparse.Namespace) -> int:
     from crossbayes.models.bags.sweep import sweep
-    from crossbayes.progress import note
+    from crossbayes.system.terminal import note
 
     protect_inputs(args.out, args.design, args.config)
     options = {"out": args.out, "form": args.format, "scheduler": args.scheduler}

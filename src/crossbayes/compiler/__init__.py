@@ -1,1 +1,1 @@
-"""The compiler: collapse, eliminate, optimise. Each pass is a pure function from spec to spec."""
+"""The compiler: stabilise, eliminate, optimise. Each pass is a pure function from spec to spec."""

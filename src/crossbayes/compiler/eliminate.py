@@ -1,18 +1,27 @@
-"""The pass that sums out discrete latent variables, innermost plate first."""
+"""The pass that sums out discrete latent variables, innermost plate first.
+
+    before                                      after
+    z ~ Bernoulli(p);  y ~ Normal(mean[z])      logsumexp over z of log Bernoulli(z) + log Normal(y | mean[z])
+
+The spec keeps a `Marginal` for each, which gives its posterior back.
+"""
 
 import math
 from dataclasses import replace
 
-from crossbayes.compiler.graph import combines_members, substitute, terms, walk
-from crossbayes.compiler.marginal import Marginal
 from crossbayes.errors import UnsupportedError
-from crossbayes.language.expr import ZERO, Axis, Expr, Level, named, position, without
-from crossbayes.language.flat import flattened
-from crossbayes.language.functions import IMPOSSIBLE, integers, maximum, minimum, sum_over, where
-from crossbayes.language.spec import Factor, Site, Spec
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axis, Level, without
+from crossbayes.ir.distribution import Factor
+from crossbayes.ir.expr import ZERO, Expr, position, walk
+from crossbayes.ir.flat import flattened
+from crossbayes.ir.functions import IMPOSSIBLE, MAX_TERMS, integers, maximum, minimum, named, sum_over, where
+from crossbayes.ir.graph import combines_members, substitute, terms
+from crossbayes.ir.marginal import Marginal
+from crossbayes.ir.spec import Holds, Site, Spec
 
 
-def eliminate(spec: Spec) -> Spec:
+def eliminate(spec: Spec, holds: Holds | None = None) -> Spec:
     for site in sorted(spec.discretes, key=lambda site: len(site.plates))[::-1]:
         spec, likelihood = isolate(spec, site)
         marginal = sum_out(site, likelihood, frozenset(other.leaf for other in spec.discretes))
@@ -60,12 +69,12 @@ def sum_out(site: Site, likelihood: Expr, outer: frozenset[Expr] = frozenset()) 
     logits = substitute(joint, {variable: values})
     if outer & joint.variables:
         logits = where(logits < IMPOSSIBLE, IMPOSSIBLE, logits)
-    return Marginal(variable, site.plates, low, high, joint, axis, values, logits)
+    return Marginal(variable, site.plates, low, high, joint, axis, values, logits, joint)
 
 
 def _by_member(site: Site, expr: Expr, plates: tuple[Axis, ...]) -> tuple[Expr, tuple[Axis, ...]]:
     """Turn terms in z[index] into terms in z, each of which counts only for the member that it indexes."""
-    picks = [node for node in walk(expr) if node.op == "take" and node.attr in site.plates]
+    picks = [node for node in walk(expr) if node.op is ops.TAKE and node.attr in site.plates]
     picks = [node for node in picks if site.leaf in node.args[0].variables]
     if len({(node.attr, node.args[1]) for node in picks}) != 1:
         return expr, plates
@@ -84,3 +93,13 @@ def _check_independent(site: Site, user: str, expr: Expr, plates: tuple[Axis, ..
         raise UnsupportedError(
             f"{site.origin}: eliminate: cannot sum out {site.name}, because {user} combines or indexes its members"
         )
+
+
+def check_finite_sums(spec: Spec, holds: Holds) -> Spec:
+    for marginal in spec.marginals:
+        if marginal.lists_every_value and not marginal.is_narrow(holds, MAX_TERMS):
+            raise UnsupportedError(
+                f"eliminate: {marginal.name} has over {MAX_TERMS:,} possible values, and its terms are not "
+                "shown to be smooth with a bounded tail; give its prior an upper limit with between(low, high)"
+            )
+    return spec

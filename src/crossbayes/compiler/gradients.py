@@ -10,17 +10,16 @@ is differentiated on harmless operands there, and its value comes from a copy th
 from dataclasses import replace
 from math import prod
 
-from crossbayes.compiler.facts import Holds
-from crossbayes.compiler.graph import rebuild, walk
 from crossbayes.compiler.ranges import Ranges
-from crossbayes.language.distribution import REAL, is_whole
-from crossbayes.language.expr import ONE, Expr, apply
-from crossbayes.language.functions import where
-from crossbayes.language.spec import Site, Spec
+from crossbayes.ir import ops
+from crossbayes.ir.domains import REAL, is_whole
+from crossbayes.ir.expr import ONE, Expr, apply, walk
+from crossbayes.ir.functions import where
+from crossbayes.ir.ops import Type
+from crossbayes.ir.spec import Holds, Site, Spec
 
-_PASS_GRADIENTS_ON = ("add", "sub", "neg", "where", "take", "sum", "named", "logaddexp", "logsumexp")
+_PASS_GRADIENTS_ON = (ops.ADD, ops.SUB, ops.NEG, ops.WHERE, ops.TAKE, ops.SUM, ops.NAMED, ops.LOGADDEXP, ops.LOGSUMEXP)
 """Their derivatives stay finite where an operand does not."""
-_NO_GRADIENT = ("lt", "le", "eq", "floor")
 _SHIFT = 2.0**200
 
 
@@ -58,40 +57,40 @@ class _Guard:
                 self._not_finite.add(node)
             return node
         args = [self._done[arg] for arg in node.args]
-        if node.op in _NO_GRADIENT:
-            return rebuild(node, args)
+        if node.type is not Type.REAL:
+            return node.with_args(args)
         conditions = [
             REAL.contains(new) if old in self._not_finite else ONE for old, new in zip(node.args, args, strict=True)
         ]
-        place = int(node.op == "div")
+        place = int(node.op is ops.DIV)
         conditions[place] &= self._is_smooth(node, args)
         is_regular = prod(conditions, start=ONE)
         if is_regular is not ONE and not ranges.is_finite(node):
             self._not_finite.add(node)
         if is_regular is ONE or node.op in _PASS_GRADIENTS_ON or not ranges.has_gradient(node):
-            return rebuild(node, args)
+            return node.with_args(args)
         self.is_needed = True
         harmless = [arg if holds is ONE else where(holds, arg, 1) for holds, arg in zip(conditions, args, strict=True)]
         constants = [_without_gradient(arg) if ranges.has_gradient(arg) else arg for arg in args]
-        return where(is_regular, rebuild(node, harmless), rebuild(node, constants))
+        return where(is_regular, node.with_args(harmless), node.with_args(constants))
 
     def _is_smooth(self, node: Expr, args: list[Expr]) -> Expr:
         """Where the operation has a derivative, or `ONE` if it has wherever its operands can be."""
         ranges, first, last = self._ranges, args[0], args[-1]
         match node.op:
-            case "log" | "sqrt" if ranges.may_be_zero(node.args[0]) or ranges.may_leave_domain(node):
+            case ops.LOG | ops.SQRT if ranges.may_be_zero(node.args[0]) or ranges.may_leave_domain(node):
                 return first > 0
-            case "log1p" if ranges.may_be_zero(1 + node.args[0]) or ranges.may_leave_domain(node):
+            case ops.LOG1P if ranges.may_be_zero(1 + node.args[0]) or ranges.may_leave_domain(node):
                 return first > -1
-            case "div" | "lgamma" if ranges.may_be_zero(node.args[-1]):
+            case ops.DIV | ops.LGAMMA if ranges.may_be_zero(node.args[-1]):
                 return last != 0
-            case "pow" if last.op == "const" and last.attr >= 1 and last.attr.is_integer():
+            case ops.POW if last.op is ops.CONST and last.attr >= 1 and last.attr.is_integer():
                 return ONE
-            case "pow" if ranges.may_be_zero(node.args[0]) or ranges.may_leave_domain(node):
+            case ops.POW if ranges.may_be_zero(node.args[0]) or ranges.may_leave_domain(node):
                 return first > 0 if ranges.has_gradient(last) else (first > 0) | ((first < 0) & is_whole(last))
         return ONE
 
 
 def _without_gradient(value: Expr) -> Expr:
     """Stan has no stop_gradient, but its floor has no gradient, and leaves a number this large as it is."""
-    return apply("floor", value * _SHIFT) / _SHIFT
+    return apply(ops.FLOOR, value * _SHIFT) / _SHIFT

@@ -14,13 +14,14 @@ from functools import reduce as fold
 from math import prod
 from typing import NamedTuple
 
-from crossbayes.compiler.graph import Recursion, factors, rebuild, rewrite, terms, unwind, walk
 from crossbayes.compiler.ranges import Ranges
-from crossbayes.language.distribution import POSITIVE, ROUNDING
-from crossbayes.language.expr import ONE, ZERO, Expr, apply, as_expr, reduce, spread, take
-from crossbayes.language.functions import IMPOSSIBLE, exp, expm1, log, log1p, sigmoid, softplus, where
+from crossbayes.ir import ops
+from crossbayes.ir.domains import POSITIVE, ROUNDING
+from crossbayes.ir.expr import ONE, ZERO, Expr, apply, as_expr, walk
+from crossbayes.ir.functions import IMPOSSIBLE, exp, expm1, log, log1p, reduce, sigmoid, softplus, spread, take, where
+from crossbayes.ir.graph import Recursion, factors, rewrite, terms, unwind
 
-_PRESERVE_SCALE = ("add", "sub", "neg", "mul", "div", "sum", "take", "where", "sqrt", "pow")
+_PRESERVE_SCALE = (ops.ADD, ops.SUB, ops.NEG, ops.MUL, ops.DIV, ops.SUM, ops.TAKE, ops.WHERE, ops.SQRT, ops.POW)
 """Operations whose result can overflow or underflow because an operand does."""
 
 
@@ -67,13 +68,13 @@ class LogSpace:
         if not (node.args and self._is_exponential(last := node.args[-1])):
             return node
         match node.op:
-            case "sub" if node.args[0] is ONE:
+            case ops.SUB if node.args[0] is ONE:
                 return unwind(self._complement(last))
-            case "div" if self._is_positive(last):
+            case ops.DIV if self._is_positive(last):
                 return self._ratio(node)
-            case "log" if self._ranges.is_nonnegative(last):
+            case ops.LOG if self._ranges.is_nonnegative(last):
                 return self.log(last).floored(-math.inf)
-            case "log1p" if not self._ranges.may_leave_domain(node):
+            case ops.LOG1P if not self._ranges.may_leave_domain(node):
                 return self.log1p(last).floored(-math.inf)
         return node
 
@@ -95,8 +96,10 @@ class LogSpace:
         known = self._exponential
         for node in walk(expr, descend=lambda node: node not in known):
             if node not in known:
-                is_source = node.op in ("exp", "expm1", "sigmoid") or (node.op == "pow" and node.args[1].op != "const")
-                operands = node.args[node.op == "where" :]
+                is_source = node.op in (ops.EXP, ops.EXPM1, ops.SIGMOID) or (
+                    node.op is ops.POW and node.args[1].op is not ops.CONST
+                )
+                operands = node.args[node.op is ops.WHERE :]
                 inherits = node.op in _PRESERVE_SCALE and any(known[arg] for arg in operands)
                 known[node] = bool(node.variables) and (is_source or inherits)
         return known[expr]
@@ -121,40 +124,40 @@ class LogSpace:
     def _log_by_parts(self, expr: Expr) -> Recursion[Log | None]:
         ranges, first, last = self._ranges, expr.args[0], expr.args[-1]
         match expr.op:
-            case "exp" | "sigmoid":
+            case ops.EXP | ops.SIGMOID:
                 is_zero = first == -math.inf if ranges.may_be_infinite(first) else ZERO
-                return Log(log(rebuild(expr, [first if is_zero is ZERO else where(is_zero, 0, first)])), is_zero)
-            case "mul" if ranges.is_nonnegative(first) or ranges.is_nonnegative(last):
+                return Log(log(expr.with_args([first if is_zero is ZERO else where(is_zero, 0, first)])), is_zero)
+            case ops.MUL if ranges.is_nonnegative(first) or ranges.is_nonnegative(last):
                 left, right = (yield self._log(first)), (yield self._log(last))
                 return Log(left.value + right.value, _either(left.is_zero, right.is_zero))
-            case "div" if self._is_positive(last):
+            case ops.DIV if self._is_positive(last):
                 top, bottom = (yield self._log(first)), (yield self._log(last))
                 return Log(top.value - bottom.value, top.is_zero)
-            case "pow" if self._is_positive(first) or (ranges.is_nonnegative(first) and ranges.is_nonnegative(last)):
+            case ops.POW if self._is_positive(first) or (ranges.is_nonnegative(first) and ranges.is_nonnegative(last)):
                 base = yield self._log(first)
                 return Log(last * base.value, ZERO if base.is_zero is ZERO else base.is_zero & (last > 0))
-            case "take":
+            case ops.TAKE:
                 return _through(partial(take, axis=expr.attr, index=last), (yield self._log(first)))
-            case "where":
+            case ops.WHERE:
                 return _through(partial(where, first), (yield self._log(expr.args[1])), (yield self._log(last)))
-            case "sum" if ranges.is_nonnegative(first):
+            case ops.SUM if ranges.is_nonnegative(first):
                 each = yield self._log(first)
-                total = reduce("logsumexp", expr.attr, spread(each.floored(IMPOSSIBLE), [expr.attr]))
+                total = reduce(ops.LOGSUMEXP, expr.attr, spread(each.floored(IMPOSSIBLE), [expr.attr]))
                 return Log(total, ZERO if each.is_zero is ZERO else total < IMPOSSIBLE / 2)
-            case "sub" if first.op == last.op == "sigmoid":  # s(a) - s(b) = s(a) s(-b) (1 - exp(b - a))
+            case ops.SUB if first.op is last.op is ops.SIGMOID:  # s(a) - s(b) = s(a) s(-b) (1 - exp(b - a))
                 (upper,), (lower,) = first.args, last.args
                 product: Log = yield self._log(first * sigmoid(-lower) * -expm1(lower - upper))
                 return product
-            case "sub" if self._is_positive(first) and self._is_positive(last):
+            case ops.SUB if self._is_positive(first) and self._is_positive(last):
                 larger, smaller = (yield self._log(first)), (yield self._log(last))
                 kept = self._plain_log(-expm1(smaller.value - larger.value))
                 return Log(larger.value + kept.value, kept.is_zero)
-            case "add" if not ranges.holds((expr > 1e-300) & (expr < 1e300)):
+            case ops.ADD if not ranges.holds((expr > 1e-300) & (expr < 1e300)):
                 if all(map(ranges.is_nonnegative, addends := terms(expr))):
                     logs = []
                     for addend in addends:
                         logs.append((yield self._log(addend)))
-                    total = fold(partial(apply, "logaddexp"), (each.floored(IMPOSSIBLE) for each in logs))
+                    total = fold(partial(apply, ops.LOGADDEXP), (each.floored(IMPOSSIBLE) for each in logs))
                     is_never_zero = any(each.is_zero is ZERO for each in logs)
                     return Log(total, ZERO if is_never_zero else prod((each.is_zero for each in logs), start=ONE))
         return None
@@ -166,25 +169,25 @@ class LogSpace:
         return self._complements[expr]
 
     def _complement_by_parts(self, expr: Expr) -> Recursion[Expr]:
-        if expr.op == "sub" and expr.args[0] is ONE:
+        if expr.op is ops.SUB and expr.args[0] is ONE:
             return expr.args[1]
         if not self._is_exponential(expr):
             return 1 - expr
         first, last = expr.args[0], expr.args[-1]
         match expr.op:
-            case "sigmoid":
+            case ops.SIGMOID:
                 return sigmoid(-first)
-            case "exp":
+            case ops.EXP:
                 return -expm1(first)
-            case "neg" if first.op == "expm1":
+            case ops.NEG if first.op is ops.EXPM1:
                 return exp(first.args[0])
-            case "pow" if self._is_positive(first):
+            case ops.POW if self._is_positive(first):
                 return -expm1(last * (yield self._log(first)).value)
-            case "take":
+            case ops.TAKE:
                 return take((yield self._complement(first)), expr.attr, last)
-            case "where":
+            case ops.WHERE:
                 return where(first, (yield self._complement(expr.args[1])), (yield self._complement(last)))
-            case "add" | "mul":
+            case ops.ADD | ops.MUL:
                 # Mixtures and lapses: 1 - (a + b p) = (1 - a - b) + b (1 - p), and often 1 - a - b is exactly 0.
                 remainder, weighted = ONE, ZERO
                 for addend in terms(expr):
@@ -197,7 +200,9 @@ class LogSpace:
                         remainder = yield self._complement(weight)
                     else:
                         remainder = ZERO if remainder is weight else remainder - weight
-                return weighted if remainder.op == "const" and abs(remainder.attr) < ROUNDING else remainder + weighted
+                return (
+                    weighted if remainder.op is ops.CONST and abs(remainder.attr) < ROUNDING else remainder + weighted
+                )
         return 1 - expr
 
 

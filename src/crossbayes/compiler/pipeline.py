@@ -1,53 +1,55 @@
 """The order of the passes, and the reuse of what they produce."""
 
 import threading
-from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from crossbayes.compiler.collapse import collapse
 from crossbayes.compiler.collect import collect
-from crossbayes.compiler.eliminate import eliminate
-from crossbayes.compiler.facts import Holds
+from crossbayes.compiler.eliminate import check_finite_sums, eliminate
 from crossbayes.compiler.gradients import guard_gradients
-from crossbayes.compiler.polynomial import expand_factorials
-from crossbayes.compiler.share import share_factorials, share_sums
+from crossbayes.compiler.share import share_sums
 from crossbayes.compiler.stabilise import stabilise
-from crossbayes.compiler.support import check_finite_sums, prune, thin
-from crossbayes.language.expr import Expr
-from crossbayes.language.spec import Spec
-
-Pass = Callable[[Spec, Holds], Spec]
-
-OPTIMISATIONS: tuple[Pass, ...] = (share_sums, prune, thin, expand_factorials, share_factorials, collect)
-"""Each leaves the log density as it was, to 1e-12 (1e-9 for `thin`), and any may be left out."""
+from crossbayes.errors import UnsupportedError
+from crossbayes.ir.distribution import Scalar
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.spec import Holds, Pass, Spec
 
 _Variant = tuple[tuple[Pass, ...], dict[Expr, bool], Spec | None]
 _variants: "WeakKeyDictionary[Spec, list[_Variant]]" = WeakKeyDictionary()
 _compiling = threading.Lock()
 
 
-def collapsed(spec: Spec) -> Spec:
-    """The spec as it was written, but without its proportions."""
-    return _compiled(spec, (_collapse,), lambda _: True)
+def optimisations_for(spec: Spec) -> tuple[Pass, ...]:
+    """Each leaves the log density as it was, to 1e-12 (1e-9 for `thin`), and any may be left out."""
+    own = dict.fromkeys(each for site in spec.sites for each in site.distribution.optimisations)
+    return share_sums, *own, collect
+
+
+def lowered(spec: Spec) -> Spec:
+    """The spec as it was written, but with only `Scalar` sites and factors."""
+    return _compiled(spec, _lowering(spec), lambda _: True)
 
 
 def stabilised(spec: Spec, holds: Holds, *, for_gradients: bool = False) -> Spec:
     """Where both discrete modes start. The guards on gradients would only slow quadrature, so they are optional."""
-    spec = _compiled(spec, (stabilise, _collapse), holds)
+    spec = _compiled(spec, (stabilise, *_lowering(spec)), holds)
     return _compiled(spec, (guard_gradients,), holds) if for_gradients else spec
 
 
-def marginalised(start: Spec, holds: Holds, optimisations: tuple[Pass, ...] = OPTIMISATIONS) -> Spec:
+def marginalised(start: Spec, holds: Holds, optimisations: tuple[Pass, ...]) -> Spec:
     """A stabilised spec with only continuous variables left, in the form that suits data of this kind."""
-    return _compiled(start, (_eliminate, *optimisations, check_finite_sums), holds)
+    return _compiled(start, (eliminate, *optimisations, check_finite_sums), holds)
 
 
-def _collapse(spec: Spec, _: Holds) -> Spec:
-    return collapse(spec)
+def _lowering(spec: Spec) -> tuple[Pass, ...]:
+    return *dict.fromkeys(each for site in spec.sites for each in site.distribution.lowering), _check_lowered
 
 
-def _eliminate(spec: Spec, _: Holds) -> Spec:
-    return eliminate(spec)
+def _check_lowered(spec: Spec, holds: Holds) -> Spec:
+    for site in spec.sites:
+        if not isinstance(site.distribution, Scalar):
+            family = type(site.distribution).__name__
+            raise UnsupportedError(f"{site.origin}: {site.name} lacks the partner that {family} needs")
+    return spec
 
 
 def _compiled(spec: Spec, passes: tuple[Pass, ...], holds: Holds) -> Spec:

@@ -6,21 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.facts import Holds
-from crossbayes.compiler.graph import Recursion, substitute, unwind, walk
-from crossbayes.compiler.intervals import Interval, enclose
-from crossbayes.compiler.transforms import constrain
-from crossbayes.language.distribution import POSITIVE, REAL, is_whole
-from crossbayes.language.expr import ONE, Expr, as_expr, position, spread
-from crossbayes.language.spec import Spec
+from crossbayes.ir import ops
+from crossbayes.ir.bounds import Interval
+from crossbayes.ir.domains import POSITIVE, REAL, is_whole
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import ONE, Expr, as_expr, position, walk
+from crossbayes.ir.functions import spread
+from crossbayes.ir.graph import Recursion, substitute, unwind
+from crossbayes.ir.intervals import enclose
+from crossbayes.ir.ops import Type
+from crossbayes.ir.spec import Holds, Spec
+from crossbayes.ir.transforms import constrain
 
-_NEVER_NEGATIVE = ("exp", "sigmoid", "softplus", "abs", "lt", "le", "eq")
-_ZERO_ONLY_AT_INFINITY = ("exp", "sigmoid", "softplus")
+_NEVER_NEGATIVE = (ops.EXP, ops.SIGMOID, ops.SOFTPLUS, ops.ABS)
+_ZERO_ONLY_AT_INFINITY = (ops.EXP, ops.SIGMOID, ops.SOFTPLUS)
 _ZERO_WITH_OPERAND = {
-    "mul": slice(2),
-    "where": slice(1, 3),
-    **dict.fromkeys(("neg", "abs", "sqrt", "take", "named", "pow", "div"), slice(1)),
+    ops.MUL: slice(2),
+    ops.WHERE: slice(1, 3),
+    **dict.fromkeys((ops.NEG, ops.ABS, ops.SQRT, ops.TAKE, ops.NAMED, ops.POW, ops.DIV), slice(1)),
 }
 _FAR, _NEAR = 1e30, 1e-15
 """A continuous variable stays this far from infinity and from 0, and this share of its range from its ends."""
@@ -61,9 +64,9 @@ class Ranges:
         return not self._continuous.isdisjoint(expr.variables)
 
     def is_nonnegative(self, expr: Expr) -> bool:
-        if expr.op == "const":
+        if expr.op is ops.CONST:
             return bool(expr.attr >= 0)
-        return expr.op in _NEVER_NEGATIVE or _is_clamped(expr) or self.holds(expr >= 0)
+        return expr.type is Type.TRUTH or expr.op in _NEVER_NEGATIVE or _is_clamped(expr) or self.holds(expr >= 0)
 
     def may_be_zero(self, expr: Expr) -> bool:
         return unwind(self._may_be_zero(expr))
@@ -74,7 +77,7 @@ class Ranges:
 
     def is_finite(self, expr: Expr) -> bool:
         """Whether it has been shown to be a number, even if some of its operands are not."""
-        is_selected = expr.op == "where" and expr.args[0] is REAL.contains(expr.args[1]) and expr.args[2] is ONE
+        is_selected = expr.op is ops.WHERE and expr.args[0] is REAL.contains(expr.args[1]) and expr.args[2] is ONE
         if is_selected or _is_clamped(expr):
             return True
         is_settled = self._is_smooth(expr) and not self.may_be_undefined(expr)
@@ -89,13 +92,13 @@ class Ranges:
         return known[expr]
 
     def may_leave_domain(self, node: Expr) -> bool:
-        if node.op == "pow":
+        if node.op is ops.POW:
             base, exponent = node.args
-            whole = not self.has_gradient(exponent) and self.holds(is_whole(exponent))
+            whole = exponent.type <= Type.WHOLE or (not self.has_gradient(exponent) and self.holds(is_whole(exponent)))
             return not (whole or self.is_nonnegative(base))
-        if node.op == "log1p":
+        if node.op is ops.LOG1P:
             return not self.holds(node.args[0] >= -1)
-        return node.op in ("log", "sqrt") and not self.is_nonnegative(node.args[0])
+        return node.op in (ops.LOG, ops.SQRT) and not self.is_nonnegative(node.args[0])
 
     def _may_be_zero(self, expr: Expr) -> Recursion[bool]:
         if expr in self._zero or expr in self._continuous or _is_clamped(expr):
@@ -106,7 +109,7 @@ class Ranges:
         elif expr.op in _ZERO_WITH_OPERAND:
             for operand in expr.args[_ZERO_WITH_OPERAND[expr.op]]:
                 found.append((yield self._may_be_zero(operand)))
-        elif expr.op in ("add", "sum") and all(map(self.is_nonnegative, expr.args)):
+        elif expr.op in (ops.ADD, ops.SUM) and all(map(self.is_nonnegative, expr.args)):
             found.append((yield self._may_be_zero(expr.args[-1])) and (yield self._may_be_zero(expr.args[0])))
         elif expr.op not in _ZERO_ONLY_AT_INFINITY:
             found.append(not self._is_off_zero(expr))
@@ -114,7 +117,7 @@ class Ranges:
 
     def _may_be_infinite(self, expr: Expr) -> Recursion[bool]:
         if expr not in self._infinite:
-            found = not expr.variables and expr.op != "input" and not self.holds(REAL.contains(expr))
+            found = not expr.variables and expr.op is not ops.INPUT and not self.holds(REAL.contains(expr))
             for operand in expr.args if expr.variables else ():
                 found = found or (yield self._may_be_infinite(operand))
             if expr.variables and (pole := _pole(expr)) is not None:
@@ -127,7 +130,7 @@ class Ranges:
 
     def _is_smooth(self, expr: Expr) -> bool:
         """No one point speaks for a function that switches, or that depends on a discrete variable."""
-        switches = (node.op in ("lt", "le") and self.has_gradient(node) for node in walk(expr))
+        switches = (node.op in (ops.LT, ops.LE) and self.has_gradient(node) for node in walk(expr))
         return self._discrete.isdisjoint(expr.variables) and not any(switches)
 
     def _at_generic_point(self, expr: Expr) -> Expr:
@@ -144,15 +147,15 @@ class Ranges:
 def _pole(node: Expr) -> Expr | None:
     """The operand that makes the node infinite by being 0."""
     match node.op, node.args:
-        case ("log" | "lgamma", (argument,)) | ("div", (_, argument)):
+        case (ops.LOG | ops.LGAMMA, (argument,)) | (ops.DIV, (_, argument)):
             return argument
-        case "log1p", (argument,):
+        case ops.LOG1P, (argument,):
             return 1 + argument
-        case "pow", (base, exponent) if not (exponent.op == "const" and exponent.attr >= 0):
+        case ops.POW, (base, exponent) if not (exponent.op is ops.CONST and exponent.attr >= 0):
             return base
     return None
 
 
 def _is_clamped(expr: Expr) -> bool:
     """Whether it is a value where that is positive, and otherwise 1."""
-    return expr.op == "where" and expr.args[2] is ONE and expr.args[0] is POSITIVE.contains(expr.args[1])
+    return expr.op is ops.WHERE and expr.args[2] is ONE and expr.args[0] is POSITIVE.contains(expr.args[1])

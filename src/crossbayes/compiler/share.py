@@ -1,14 +1,16 @@
-"""The passes that let members of a plate with equal data share their work."""
+"""The pass that lets members of a plate with equal data share their sum over a discrete variable.
+
+before                                  after
+logsumexp over z of f(z, y[i])          (logsumexp over z of f(z, distinct y))[row[i]]
+"""
 
 from dataclasses import replace
 
-from crossbayes.compiler.facts import Holds
-from crossbayes.compiler.graph import rewrite
-from crossbayes.compiler.marginal import Marginal, improve
-from crossbayes.compiler.rows import Rows
-from crossbayes.language.expr import Axis, Expr, Level
-from crossbayes.language.functions import log_rising, sum_over
-from crossbayes.language.spec import Spec
+from crossbayes.ir.axes import Axis
+from crossbayes.ir.functions import sum_over
+from crossbayes.ir.marginal import Marginal
+from crossbayes.ir.rows import Rows
+from crossbayes.ir.spec import Holds, Spec
 
 _FEW_MEMBERS = 12
 
@@ -35,20 +37,4 @@ def share_sums(spec: Spec, holds: Holds) -> Spec:
         joint, low, high = map(rows.shrink, needed)
         return replace(old, rows=rows, joint=joint, low=low, high=high, logits=old.at(joint, old.values))
 
-    return improve(spec, share)
-
-
-def share_factorials(spec: Spec, holds: Holds) -> Spec:
-    """Inside each sum, work out a rising factorial once for each distinct length."""
-
-    def share(expr: Expr) -> Expr:
-        if expr.op != "log_rising" or not expr.args[0].variables:
-            return expr
-        base, length = expr.args
-        by_member = len(length.axes) == 1 and length.axes[0].level == Level.PLATE and length.axes[0] not in base.axes
-        if not (by_member and base.axes and not length.variables and all(leaf.axes for leaf in length.leaves)):
-            return expr
-        rows = Rows(length.axes[0], (length,))
-        return rows.expand(log_rising(base, rows.shrink(length)))
-
-    return improve(spec, lambda old: old if old.linear else replace(old, logits=rewrite(old.logits, share)))
+    return spec.with_better_sums(share)

@@ -13,15 +13,15 @@ parameters are shown to stay clear of all that.
 import math
 from dataclasses import replace
 
-from crossbayes.compiler.facts import Holds
-from crossbayes.compiler.graph import rebuild, walk
 from crossbayes.compiler.logspace import Log, LogSpace
 from crossbayes.compiler.ranges import Ranges
-from crossbayes.language.discrete import Discrete
-from crossbayes.language.distribution import POSITIVE, REAL, Domain, Requirement, Scalar
-from crossbayes.language.expr import Expr, variable_leaf, without
-from crossbayes.language.functions import sum_over, where
-from crossbayes.language.spec import Factor, Site, Spec
+from crossbayes.ir import ops
+from crossbayes.ir.axes import without
+from crossbayes.ir.distribution import Discrete, Factor, Scalar
+from crossbayes.ir.domains import POSITIVE, REAL, Domain, Requirement
+from crossbayes.ir.expr import Expr, variable_leaf, walk
+from crossbayes.ir.functions import sum_over, where
+from crossbayes.ir.spec import Holds, Site, Spec
 
 
 def stabilise(spec: Spec, holds: Holds) -> Spec:
@@ -41,7 +41,7 @@ def stabilise(spec: Spec, holds: Holds) -> Spec:
         if isinstance(site.distribution, Discrete):
             plain, density = density, _log_mass(site, logs)
             # Only Stan has a Poisson and a negative binomial that take the log of the mean.
-            has_log_link = any(value.op == "exp" for _, value, _ in site.distribution.varying)
+            has_log_link = any(value.op is ops.EXP for _, value, _ in site.distribution.varying)
             if site.observed and (checks or has_log_link or density is not plain):
                 factors.append(Factor(site.name, density, site.plates))
                 continue
@@ -70,7 +70,7 @@ def _stays_within(value: Expr, domain: Domain, ranges: Ranges) -> bool:
         return True
     if not ranges.is_nonnegative(value) or (domain is POSITIVE and ranges.may_be_zero(value)):
         return False
-    return math.isinf(domain.ceiling) or value.op == "sigmoid" or ranges.holds(domain.admits(value))
+    return math.isinf(domain.ceiling) or value.op is ops.SIGMOID or ranges.holds(domain.admits(value))
 
 
 def _log_mass(site: Site, logs: LogSpace) -> Expr:
@@ -86,14 +86,14 @@ def _log_mass(site: Site, logs: LogSpace) -> Expr:
         if node in done:
             continue
         args = [done[arg] for arg in node.args]
-        if node.op in ("log", "log1p") and not parameters.isdisjoint(node.variables):
-            taken[node] = logs.log(*args) if node.op == "log" else logs.log1p(*args)
+        if node.op in (ops.LOG, ops.LOG1P) and not parameters.isdisjoint(node.variables):
+            taken[node] = logs.log(*args) if node.op is ops.LOG else logs.log1p(*args)
             done[node] = taken[node].floored(-math.inf)
-        elif node.op == "mul" and node.args[1] in taken:
+        elif node.op is ops.MUL and node.args[1] in taken:
             done[node] = taken[node.args[1]].times(args[0])
-        elif node.op == "sub" and node.args[1] in taken:  # a normalising constant of 0 leaves no density
+        elif node.op is ops.SUB and node.args[1] in taken:  # a normalising constant of 0 leaves no density
             normaliser = taken[node.args[1]]
             done[node] = args[0] + normaliser._replace(value=-normaliser.value).floored(-math.inf)
         else:
-            done[node] = rebuild(node, args)
+            done[node] = node.with_args(args)
     return done[formula]

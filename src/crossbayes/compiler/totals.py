@@ -1,16 +1,22 @@
-"""Cheaper ways to the total of a sum over a discrete variable than a log-sum-exp of its logits."""
+"""Cheaper ways to the total of a sum over a discrete variable than a log-sum-exp of its logits.
+
+before                                      after
+logsumexp over z in (0, 1) of f(z)          logaddexp(f(0), f(1))
+logsumexp over z of f(z) + g                (logsumexp over z of f(z)) + g
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
+from functools import reduce as fold
 
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.facts import Holds
-from crossbayes.compiler.graph import rewrite, terms
-from crossbayes.compiler.marginal import Marginal
-from crossbayes.language import expr as ops
-from crossbayes.language.expr import ZERO, Expr, apply, as_expr, named
-from crossbayes.language.functions import IMPOSSIBLE, exp
+from crossbayes.ir import ops
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import ZERO, Expr, apply, as_expr
+from crossbayes.ir.functions import IMPOSSIBLE, exp, named, reduce
+from crossbayes.ir.graph import rewrite, terms
+from crossbayes.ir.marginal import Marginal
+from crossbayes.ir.spec import Holds
 
 _FEW_VALUES = 3
 
@@ -22,7 +28,7 @@ def with_cheaper_total(marginal: Marginal, simplified: Callable[[Expr], Expr], h
 
 def _is_short(marginal: Marginal) -> bool:
     width = marginal.high - marginal.low
-    return bool(marginal.plates) and width.op == "const" and 0 < width.attr < _FEW_VALUES
+    return bool(marginal.plates) and width.op is ops.CONST and 0 < width.attr < _FEW_VALUES
 
 
 def _unrolled(marginal: Marginal, simplified: Callable[[Expr], Expr]) -> Expr:
@@ -32,18 +38,18 @@ def _unrolled(marginal: Marginal, simplified: Callable[[Expr], Expr]) -> Expr:
         named(f"{marginal.name}_{value}", simplified(rewrite(marginal.at(marginal.joint, as_expr(value)), _folded)))
         for value in values
     )
-    return reduce(partial(apply, "logaddexp"), each)
+    return fold(partial(apply, ops.LOGADDEXP), each)
 
 
 def _folded(expr: Expr) -> Expr:
     if expr.args and not expr.leaves and not expr.axes:
         value = float(Evaluator({})(expr))
         return as_expr(value) if value == value else expr
-    if expr.op == "where" and expr.args[0].op == "const":
+    if expr.op is ops.WHERE and expr.args[0].op is ops.CONST:
         return expr.args[1] if expr.args[0].attr else expr.args[2]
-    if expr.op == "logaddexp" and (possible := [arg for arg in expr.args if arg is not as_expr(IMPOSSIBLE)]):
+    if expr.op is ops.LOGADDEXP and (possible := [arg for arg in expr.args if arg is not as_expr(IMPOSSIBLE)]):
         return possible[0] if len(possible) == 1 else expr
-    return ZERO if expr.op == "mul" and any(arg is ZERO for arg in expr.args) else expr
+    return ZERO if expr.op is ops.MUL and any(arg is ZERO for arg in expr.args) else expr
 
 
 def _without_common_terms(marginal: Marginal, holds: Holds) -> Expr | None:
@@ -55,8 +61,8 @@ def _without_common_terms(marginal: Marginal, holds: Holds) -> Expr | None:
     for part in parts:
         if axis not in part.axes:
             common += part
-        elif not part.variables and holds(part == (level := ops.reduce("max", axis, part))):
+        elif not part.variables and holds(part == (level := reduce(ops.MAX, axis, part))):
             common += level
         else:
             own += part
-    return ops.reduce("logsumexp", axis, named(marginal.logits.attr, own)) + common if axis in own.axes else None
+    return reduce(ops.LOGSUMEXP, axis, named(marginal.logits.attr, own)) + common if axis in own.axes else None

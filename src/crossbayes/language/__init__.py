@@ -1,5 +1,7 @@
 """The spec language: a `Model`, its distributions, and the `Spec` that it builds."""
 
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.spec import Spec
 from crossbayes.language.builder import Model, Plate
 from crossbayes.language.continuous import (
     Beta,
@@ -22,9 +24,8 @@ from crossbayes.language.discrete import (
     Poisson,
     Reciprocal,
 )
-from crossbayes.language.expr import Expr
-from crossbayes.language.partitions import PitmanYor, SymmetricDirichlet, UnlabelledMultinomial
-from crossbayes.language.spec import Spec
+from crossbayes.partitions.partition import UnlabelledMultinomial
+from crossbayes.partitions.proportions import PitmanYor, SymmetricDirichlet
 
 __all__ = [
     "Bernoulli",

@@ -6,22 +6,28 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
 from crossbayes.errors import SpecError
-from crossbayes.language.distribution import Distribution, Requirement, Scalar
-from crossbayes.language.expr import Axis, Expr, Level, Operand, as_expr, input_leaf, position, variable_leaf
-from crossbayes.language.functions import sum_over
-from crossbayes.language.partitions import Partition, Proportions, UnlabelledMultinomial
-from crossbayes.language.spec import Data, Site, Spec
-
-if TYPE_CHECKING:
-    from crossbayes.language.checks import Checks
+from crossbayes.ir.axes import Axes, Axis, Level
+from crossbayes.ir.distribution import Compound, Distribution
+from crossbayes.ir.domains import Requirement
+from crossbayes.ir.expr import Expr, Operand, as_expr, input_leaf, position
+from crossbayes.ir.functions import sum_over
+from crossbayes.ir.spec import Data, Site, Spec
+from crossbayes.language.checks import Checks
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _TAKEN_BY_RESULTS = ("chain", "draw")
+
+
+Value = TypeVar("Value", covariant=True)
+
+
+class _Observable(Protocol[Value]):
+    def declare(self, name: str, plates: Axes, *, observed: bool) -> Value: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,32 +101,13 @@ class Model:
 
     def sample(self, name: str, distribution: Distribution) -> Expr:
         """A latent variable."""
-        if isinstance(distribution, UnlabelledMultinomial):
-            raise _fault(name, "unlabelled counts can only be observed")
-        leaf = variable_leaf(self._claim(name), self._open)
-        self._add_site(name, distribution, leaf, observed=False)
-        return leaf
+        value = self._add_site(name, distribution, observed=False)
+        assert isinstance(value, Expr)
+        return value
 
-    @overload
-    def observe(self, name: str, distribution: UnlabelledMultinomial) -> Partition: ...
-    @overload
-    def observe(self, name: str, distribution: Scalar) -> Expr: ...
-    def observe(self, name: str, distribution: Distribution) -> Expr | Partition:
+    def observe(self, name: str, distribution: _Observable[Value]) -> Value:
         """An observed variable. Its values are the data of the same name, which this returns."""
-        if isinstance(distribution, Proportions):
-            raise _fault(name, "proportions cannot be observed; observe counts drawn from them")
-        if not isinstance(distribution, UnlabelledMultinomial):
-            leaf = self.data(name)
-            self._add_site(name, distribution, leaf, observed=True)
-            return leaf
-        if len(self._open) != 1:
-            raise _fault(name, "unlabelled counts belong inside exactly one plate")
-        partition = Partition.declare(self._claim(name), tuple(self._open))
-        self._claim(partition.counts.attr)
-        self._claim(partition.frequencies.attr)
-        self._data.append(Data(name, partition, tuple(self._open)))
-        self._add_site(name, distribution, partition, observed=True)
-        return partition
+        return cast(Value, self._add_site(name, distribution, observed=True))
 
     def report(self, name: str, value: Operand) -> Expr:
         """A quantity whose posterior is wanted. The mean of a comparison is its probability."""
@@ -141,19 +128,24 @@ class Model:
         self._names.add(name)
         return name
 
-    def _add_site(self, name: str, distribution: Any, value: Expr | Partition, *, observed: bool) -> None:
+    def _add_site(self, name: str, distribution: Any, *, observed: bool) -> Expr | Compound:
+        self._claim(name)
         if not isinstance(distribution, Distribution):
             raise _fault(name, f"expected a distribution, such as Normal(loc=0, scale=1), not {distribution!r}")
         plates = tuple(sorted(self._open))
         with self._checking(name) as checks:
+            value = distribution.declare(name, plates, observed=observed)
+            if observed:
+                self._data.append(Data(name, value, tuple(self._open)))
             site = Site(name, distribution.placed(plates), value, plates, observed, _caller())
             checks.site(site)
+        for leaf in () if isinstance(value, Expr) else value.leaves:
+            self._claim(leaf.attr)
         self._sites.append(site)
+        return value
 
     @contextlib.contextmanager
-    def _checking(self, name: str) -> Iterator["Checks"]:
-        from crossbayes.language.checks import Checks  # it uses the compiler, which imports this package
-
+    def _checking(self, name: str) -> Iterator[Checks]:
         try:
             yield Checks(name, self._data, self._sites, self._plates, self._requirements)
         except SpecError as error:

@@ -4,15 +4,17 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from crossbayes.compiler.evaluate import Evaluator
-from crossbayes.compiler.graph import factors, substitute, terms, walk
 from crossbayes.errors import SpecError
-from crossbayes.language.discrete import Binomial, Discrete
-from crossbayes.language.distribution import Domain, Requirement, Scalar, is_finite, is_whole
-from crossbayes.language.expr import Axis, Expr, Level, position, without
-from crossbayes.language.functions import integers, maximum, minimum, sum_over
-from crossbayes.language.partitions import Partition
-from crossbayes.language.spec import Data, Site
+from crossbayes.ir import ops
+from crossbayes.ir.axes import Axis, Level, without
+from crossbayes.ir.distribution import Discrete, Scalar
+from crossbayes.ir.domains import Domain, Requirement, is_finite, is_whole
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import Expr, position, walk
+from crossbayes.ir.functions import integers, maximum, minimum, sum_over
+from crossbayes.ir.graph import factors, substitute, terms
+from crossbayes.ir.spec import Data, Site
+from crossbayes.language.discrete import Binomial
 
 MAX_PAIRS = 10_000_000
 """Summing out a variable that is reached through an index pairs each of its members with each place in the index."""
@@ -45,12 +47,11 @@ class Checks:
 
     def value(self, expr: Expr) -> Expr:
         known = {*map(position, self.plates), *(site.value for site in self.sites)}
-        for given in (item.value for item in self.data):
-            known |= {given.counts, given.frequencies} if isinstance(given, Partition) else {given}
+        known |= {leaf for item in self.data for leaf in item.leaves}
         for leaf in expr.leaves - known:
             raise SpecError(f"it uses {leaf}, which belongs to another model")
         for node in walk(expr):
-            if node.op == "take" and node.attr in self.plates:
+            if node.op is ops.TAKE and node.attr in self.plates:
                 self._index(node.args[0], node.args[1], node.attr)
         return expr
 
@@ -80,11 +81,11 @@ class Checks:
             raise SpecError(f"{must}, but {continuous[0]} is continuous")
         parts = terms(argument)
         for part in parts:
-            leaf = part.args[0] if part.op == "take" else part
+            leaf = part.args[0] if part.op is ops.TAKE else part
             prior = self._prior(leaf)
             if prior is None or sum(leaf in other.variables for other in parts) > 1:
                 continue
-            low, high = (end.attr if end.op == "const" else math.nan for end in prior.support)
+            low, high = (end.attr if end.op is ops.CONST else math.nan for end in prior.support)
             alone = len(parts) == 1
             if low < domain.floor and (alone or math.isinf(low)):
                 raise SpecError(f"{must}, but {argument} can be negative; use a link such as exp or sigmoid")

@@ -6,17 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from crossbayes.language.distribution import POSITIVE, REAL, Domain, Lookup, Requirement, Scalar, ordered
-from crossbayes.language.expr import ONE, ZERO, Expr, Operand, as_expr
-from crossbayes.language.functions import lgamma, log, log1p, log_rising
-from crossbayes.special import Array
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.distribution import Continuous, Lookup
+from crossbayes.ir.domains import POSITIVE, REAL, Domain, Requirement, ordered
+from crossbayes.ir.expr import ONE, ZERO, Expr, Operand, as_expr
+from crossbayes.ir.functions import lgamma, log, log1p, log_rising
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-
-
-@dataclass(frozen=True, eq=False)
-class Continuous(Scalar):
-    standard: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, eq=False)

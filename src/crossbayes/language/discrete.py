@@ -8,7 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from crossbayes.errors import SpecError, UnsupportedError
-from crossbayes.language.distribution import (
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axes, Level, without
+from crossbayes.ir.distribution import Discrete, Lookup
+from crossbayes.ir.domains import (
     COUNT,
     INTEGER,
     NATURAL,
@@ -17,29 +21,15 @@ from crossbayes.language.distribution import (
     RATE,
     WEIGHT,
     Domain,
-    Lookup,
     Parameter,
     Requirement,
-    Scalar,
     is_finite,
     is_whole,
     ordered,
 )
-from crossbayes.language.expr import (
-    ONE,
-    ZERO,
-    Axes,
-    Expr,
-    Level,
-    Operand,
-    apply,
-    as_expr,
+from crossbayes.ir.expr import ONE, ZERO, Expr, Operand, apply, as_expr
+from crossbayes.ir.functions import (
     axis_over,
-    reduce,
-    take,
-    without,
-)
-from crossbayes.language.functions import (
     choose,
     expm1,
     integers,
@@ -50,21 +40,15 @@ from crossbayes.language.functions import (
     log_rising,
     maximum,
     minimum,
+    reduce,
     sum_over,
+    take,
     where,
 )
-from crossbayes.special import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Discrete(Scalar):
-    @property
-    def support(self) -> tuple[Expr, Expr]:
-        return ZERO, as_expr(math.inf)
-
-    def contains(self, x: Expr) -> Expr:
-        return super().contains(x) & is_whole(x)
-
+class Truncatable(Discrete):
     def at_least(self, low: Operand) -> "Truncated":
         """Drop the values below `low`, and renormalise."""
         return self.between(low, math.inf)
@@ -79,7 +63,7 @@ class Discrete(Scalar):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Bernoulli(Discrete):
+class Bernoulli(Truncatable):
     p: Operand
     domains: ClassVar[dict[str, Domain]] = {"p": PROBABILITY}
     standard: ClassVar[bool] = True
@@ -96,7 +80,7 @@ class Bernoulli(Discrete):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Binomial(Discrete):
+class Binomial(Truncatable):
     n: Operand
     p: Operand
     domains: ClassVar[dict[str, Domain]] = {"n": COUNT, "p": PROBABILITY}
@@ -116,7 +100,7 @@ class Binomial(Discrete):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Poisson(Discrete):
+class Poisson(Truncatable):
     rate: Operand
     domains: ClassVar[dict[str, Domain]] = {"rate": RATE}
     standard: ClassVar[bool] = True
@@ -129,7 +113,7 @@ class Poisson(Discrete):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NegativeBinomial(Discrete):
+class NegativeBinomial(Truncatable):
     """The variance is mean + mean ** 2 / dispersion."""
 
     mean: Operand
@@ -147,7 +131,7 @@ class NegativeBinomial(Discrete):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Categorical(Discrete):
+class Categorical(Truncatable):
     """Over 0, 1, 2, ... `probs` is a list, or a value with one plate that the variable is not in. It is normalised."""
 
     probs: Sequence[Operand] | Expr
@@ -198,7 +182,7 @@ class Categorical(Discrete):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Range(Discrete):
+class _Range(Truncatable):
     low: Operand
     high: Operand
 
@@ -230,7 +214,7 @@ class Reciprocal(_Range):
     domains: ClassVar[dict[str, Domain]] = {"low": NATURAL, "high": NATURAL}
 
     def log_density(self, x: Expr) -> Expr:
-        return -log(x) - log(apply("digamma", self.high + 1) - apply("digamma", self.low))
+        return -log(x) - log(apply(ops.DIGAMMA, self.high + 1) - apply(ops.DIGAMMA, self.low))
 
     def draw(self, rng: np.random.Generator, value: Lookup) -> Array:
         low, high = value(self.low), value(self.high)
@@ -243,7 +227,7 @@ class Reciprocal(_Range):
 
 
 @dataclass(frozen=True, eq=False)
-class Truncated(Discrete):
+class Truncated(Truncatable):
     base: Discrete
     low: Expr
     high: Expr
@@ -253,7 +237,7 @@ class Truncated(Discrete):
         low, high = self.base.support
         if is_finite(self.high):
             high = minimum(high, self.high) if is_finite(high) else self.high
-        both_known = low.op == self.low.op == "const"
+        both_known = low.op == self.low.op is ops.CONST
         return as_expr(max(low.attr, self.low.attr)) if both_known else maximum(low, self.low), high
 
     @property
@@ -285,7 +269,7 @@ class Truncated(Discrete):
             raise SpecError("only at_least(1) works without an upper limit; use between(low, high)")
         axis = axis_over(Level.INNER, 1, "kept", low, high)
         kept = integers(low, high, axis)
-        return reduce("logsumexp", axis, self.base.log_density(kept) + where(self.contains(kept), 0, -math.inf))
+        return reduce(ops.LOGSUMEXP, axis, self.base.log_density(kept) + where(self.contains(kept), 0, -math.inf))
 
     def draw(self, rng: np.random.Generator, value: Lookup) -> Array:
         def propose() -> tuple[Array, Array]:

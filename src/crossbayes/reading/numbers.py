@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbayes.spectra import MAX_COUNT
+from crossbayes.partitions.spectra import MAX_COUNT
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "\u2013", "\u2014", "."})
 ROUNDING = 1e-4

@@ -1,0 +1,168 @@
+"""What a sampler backend receives: a spec in which everything that the data alone decide has become an input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from crossbayes.codegen.names import Names
+from crossbayes.compiler.eliminate import isolate, sum_out
+from crossbayes.errors import UnsupportedError
+from crossbayes.ir import ops
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axis
+from crossbayes.ir.distribution import Discrete
+from crossbayes.ir.domains import COUNT
+from crossbayes.ir.evaluate import Evaluator
+from crossbayes.ir.expr import ZERO, Expr, as_expr, input_leaf, position, walk
+from crossbayes.ir.functions import named, reduce, sum_over
+from crossbayes.ir.spec import Site, Spec
+
+Kind = Literal["real", "count", "index"]
+
+
+class Input(NamedTuple):
+    leaf: Expr
+    source: Expr
+    """How to work it out from the spec's data."""
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return str(self.leaf.attr)
+
+
+class Choice(NamedTuple):
+    """A discrete variable that the framework is to enumerate."""
+
+    variable: Expr
+    axis: Axis
+    first: Expr
+    """The value at the start of `axis`. The rest follow in steps of 1."""
+    prior: Expr
+    """Log probabilities along `axis`."""
+    likelihood: Expr
+    """For each member of the plate: a function of `variable`, or along `axis` if the program is tabulated."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The log density is that of the sites, plus `log_density`, plus the sum over each of the choices."""
+
+    name: str
+    inputs: tuple[Input, ...]
+    sites: tuple[Site, ...]
+    log_density: Expr
+    choices: tuple[Choice, ...]
+    plates: Mapping[Axis, Expr]
+    """For each plate that a site or choice lives on, an input that is as long."""
+    identifiers: Mapping[str, str]
+    """What generated code calls each latent variable."""
+
+    @property
+    def parameters(self) -> tuple[Site, ...]:
+        return tuple(site for site in self.sites if not site.observed)
+
+    def bind(self, evaluator: Evaluator) -> dict[str, Array]:
+        return {
+            item.name: np.asarray(evaluator(item.source), dtype=float if item.kind == "real" else np.int64)
+            for item in self.inputs
+        }
+
+    def sizes(self, data: Mapping[str, Array]) -> dict[Axis, int]:
+        return {
+            axis: length
+            for item in self.inputs
+            for axis, length in zip(item.leaf.axes, data[item.name].shape, strict=True)
+        }
+
+    def names(self) -> Names:
+        """A namespace for generated code, in which the inputs and variables are taken."""
+        return Names([*(item.name for item in self.inputs), *self.identifiers.values()])
+
+
+@lru_cache(maxsize=256)
+def program_for(spec: Spec, *, tabulate: bool = False) -> Program:
+    """Hoist the data out of a collapsed spec. Discrete variables that are still in it become choices."""
+    if not spec.parameters:
+        raise UnsupportedError(f"NUTS needs a continuous parameter, and {spec.name} has none; use the exact backend")
+    hoist = _Hoister(spec)
+    choices = []
+    for site in spec.discretes:
+        spec, choice = _choice(spec, site, tabulate=tabulate)
+        choices.append(choice)
+    native = [site for site in spec.sites if not site.observed or site.distribution.standard]
+    factors = [*spec.factors, *(site.as_factor() for site in spec.sites if site not in native)]
+    log_density = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
+    sites = tuple(map(hoist.site, native))
+    choices = [
+        choice._replace(first=hoist(choice.first), prior=hoist(choice.prior), likelihood=hoist(choice.likelihood))
+        for choice in choices
+    ]
+    log_density = hoist(log_density)
+    used = [*(site.plates for site in sites), *(choice.variable.axes for choice in choices)]
+    plates = {axis: hoist.along(axis) for axes in used for axis in axes}
+    inputs = tuple(hoist.inputs.values())
+    return Program(spec.name, inputs, sites, log_density, tuple(choices), plates, hoist.identifiers)
+
+
+def _choice(spec: Spec, site: Site, *, tabulate: bool) -> tuple[Spec, Choice]:
+    others = {other.leaf for other in spec.discretes if other is not site}
+    spec, likelihood = isolate(spec, site)
+    prior = sum_out(site, ZERO)
+    if len(site.plates) > 1 or others & (likelihood.variables | prior.joint.variables):
+        raise UnsupportedError(
+            f"enumerate cannot handle {site.name}, which is in two plates or tied to another discrete variable; "
+            "use marginalise"
+        )
+    first = named(f"{site.name}_first", -reduce(ops.MAX, prior.axis, -prior.values))
+    likelihood = prior.at(likelihood, prior.values) if tabulate else likelihood
+    return spec, Choice(site.leaf, prior.axis, first, named(f"{site.name}_prior", prior.logits), likelihood)
+
+
+class _Hoister:
+    def __init__(self, spec: Spec) -> None:
+        self._names = Names([])
+        latent = (*spec.parameters, *spec.discretes)
+        self.identifiers = {site.name: self._names.claim(site.name) for site in latent}
+        self.inputs: dict[tuple[Expr, Kind], Input] = {}
+        self._done: dict[Expr, Expr] = {}
+
+    def __call__(self, root: Expr) -> Expr:
+        for expr in walk(root, descend=lambda expr: expr.variables and expr not in self._done):
+            if expr.variables and expr not in self._done:
+                kinds: list[Kind] = ["real", "index"] if expr.op is ops.TAKE else ["real"] * len(expr.args)
+                role = "weight" if expr.op in (ops.MUL, ops.DOT) else "constant"
+                self._done[expr] = expr.with_args(map(partial(self._operand, role=role), expr.args, kinds))
+        return self._operand(root, "real")
+
+    def _operand(self, expr: Expr, kind: Kind, role: str = "constant") -> Expr:
+        if expr.variables:
+            return self._done[expr]
+        if not expr.leaves and not expr.axes:
+            return as_expr(float(Evaluator({})(expr)))
+        if (expr, kind) not in self.inputs:
+            wanted = expr.attr if expr.op in (ops.INPUT, ops.NAMED) else "index" if kind == "index" else role
+            self.inputs[expr, kind] = Input(input_leaf(self._names.claim(wanted), expr.axes), expr, kind)
+        return self.inputs[expr, kind].leaf
+
+    def site(self, site: Site) -> Site:
+        counts = [
+            value for name, value in site.distribution.arguments.items() if site.distribution.domains[name] is COUNT
+        ]
+
+        def hoist(value: Expr) -> Expr:
+            return self._operand(value, "count") if any(value is count for count in counts) else self(value)
+
+        value = (
+            self._operand(site.leaf, "count" if isinstance(site.distribution, Discrete) else "real")
+            if site.observed
+            else site.leaf
+        )
+        return replace(site, distribution=site.distribution.map(hoist), value=value, stable_density=None)
+
+    def along(self, plate: Axis) -> Expr:
+        listed = [item.leaf for item in self.inputs.values() if item.leaf.axes == (plate,)]
+        return listed[0] if listed else self(position(plate))

@@ -1,0 +1,1 @@
+"""What is to be fitted, and how: a spec bound to its data, the settings, and simulation."""

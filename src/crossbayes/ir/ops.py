@@ -1,0 +1,178 @@
+"""The table of operations. To add one, give it an entry here, and a line in each backend's table of functions.
+
+An operation is called to apply it, as in `EXP(x)` or `SUM(x, attr=axis)`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy import special as scipy_special
+
+from crossbayes.ir import bounds, kernels, special
+from crossbayes.ir.axes import Axes, union, without
+from crossbayes.ir.bounds import increasing, increasing_from
+from crossbayes.ir.kernels import Kernel, Signature
+
+Value = Any
+"""An `Expr`, which is built on this module."""
+
+BY_NAME: dict[str, "Operation"] = {}
+
+
+class Type(IntEnum):
+    """Each type is a subset of the next. All are held in doubles."""
+
+    TRUTH = 0
+    WHOLE = 1
+    REAL = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    name: str
+    kernel: Callable[[Signature], Kernel]
+    """Makes the NumPy function of the arguments, for the axes that they have."""
+    derivative: Callable[[Value, Sequence[Value | None]], Value] | None = None
+    """How fast a node changes, from how fast each argument does. The rate of a constant argument is None."""
+    interval: bounds.Rule = bounds.unknown
+    """Bounds on the result, from bounds on the arguments."""
+    axes: Callable[..., Axes] = lambda attr, *axes: union(*axes)
+    """Of the result, from the node's attribute and the axes of each argument."""
+    type: Callable[..., Type] = lambda *types: Type.REAL
+    """Of the result, from those of the arguments."""
+    function: Kernel | None = None
+    """For an elementwise operation, the NumPy function of arrays that broadcast."""
+    expansion: Callable[..., Value] | None = None
+    """The same value in simpler operations, where their derivative keeps more digits."""
+    symbol: str = ""
+
+    def __post_init__(self) -> None:
+        BY_NAME[self.name] = self
+
+    def __call__(self, *operands: Value, attr: Any = None) -> Value:
+        return next(each for each in operands if not isinstance(each, float | int)).apply(self, *operands, attr=attr)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _named(name: str) -> Operation:
+    return BY_NAME[name]
+
+
+def elementwise(
+    name: str, function: Kernel, partials: Callable[..., Sequence[Value]] | None, rule: bounds.Rule, **more: Any
+) -> Operation:
+    """`partials` takes the result and then the arguments, and gives the derivative by each. None is for a step."""
+
+    def chain_rule(node: Value, rates: Sequence[Value | None]) -> Value:
+        pairs = zip(partials(node, *node.args), rates, strict=True) if partials else ()
+        return sum(partial * rate for partial, rate in pairs if rate is not None)
+
+    more = {"derivative": chain_rule if partials else None} | more
+    return Operation(name, kernels.broadcasting(function), interval=rule, function=function, **more)
+
+
+def _linear(node: Value, rates: Sequence[Value | None]) -> Value:
+    return 0 if rates[0] is None else node.with_args([rates[0], *node.args[1:]])
+
+
+def _select(node: Value, rates: Sequence[Value | None]) -> Value:
+    return WHERE(node.args[0], *(0 if rate is None else rate for rate in rates[1:]))
+
+
+def _product_rule(node: Value, rates: Sequence[Value | None]) -> Value:
+    pairs = zip(rates, reversed(node.args), strict=True)
+    return sum(DOT(rate, other, attr=node.attr) for rate, other in pairs if rate is not None)
+
+
+def _softmax_rule(node: Value, rates: Sequence[Value | None]) -> Value:
+    return DOT(EXP(node.args[0] - node), rates[0], attr=node.attr)
+
+
+def _reduced(axis: Any, *axes: Axes) -> Axes:
+    return without(union(*axes), axis)
+
+
+def _widest(*types: Type) -> Type:
+    return max(types)
+
+
+def _arithmetic(*types: Type) -> Type:
+    return max(*types, Type.WHOLE)
+
+
+def _first(*types: Type) -> Type:
+    return types[0]
+
+
+def _comparison(name: str, function: Kernel, rule: bounds.Rule, symbol: str) -> Operation:
+    return elementwise(
+        name, lambda a, b: function(a, b).astype(float), None, rule, type=lambda *_: Type.TRUTH, symbol=symbol
+    )
+
+
+# Leaves. The attribute is the number, or the name.
+CONST = Operation("const", kernels.constant)
+INPUT = Operation("input", kernels.unbound)
+VARIABLE = Operation("variable", kernels.unbound)
+
+ADD = elementwise("add", np.add, lambda y, a, b: [1, 1], bounds.total, type=_arithmetic, symbol="+")
+SUB = elementwise("sub", np.subtract, lambda y, a, b: [1, -1], bounds.difference, type=_arithmetic, symbol="-")
+MUL = elementwise("mul", np.multiply, lambda y, a, b: [b, a], bounds.product, type=_widest, symbol="*")
+DIV = elementwise("div", np.divide, lambda y, a, b: [1 / b, -y / b], bounds.quotient, symbol="/")
+POW = elementwise("pow", lambda a, b: a**b, lambda y, a, b: [b * a ** (b - 1), y * LOG(a)], bounds.power, symbol="**")
+NEG = elementwise("neg", np.negative, lambda y, x: [-1], bounds.decreasing, type=_arithmetic)
+ABS = elementwise("abs", np.abs, lambda y, x: [WHERE(x < 0, -1, 1)], bounds.least_at_zero, type=_first)
+FLOOR = elementwise("floor", np.floor, None, increasing, type=lambda _: Type.WHOLE)
+EXP = elementwise("exp", np.exp, lambda y, x: [y], increasing)
+EXPM1 = elementwise("expm1", np.expm1, lambda y, x: [EXP(x)], increasing)
+LOG: Operation = elementwise("log", np.log, lambda y, x: [1 / x], increasing_from(0))
+LOG1P = elementwise("log1p", np.log1p, lambda y, x: [1 / (1 + x)], increasing_from(-1))
+SQRT = elementwise("sqrt", np.sqrt, lambda y, x: [0.5 / y], increasing_from(0))
+SIGMOID: Operation = elementwise("sigmoid", scipy_special.expit, lambda y, x: [y * SIGMOID(-x)], increasing)
+SOFTPLUS = elementwise("softplus", lambda x: np.logaddexp(0, x), lambda y, x: [SIGMOID(x)], increasing)
+LOGADDEXP = elementwise("logaddexp", np.logaddexp, lambda y, a, b: [SIGMOID(a - b), SIGMOID(b - a)], increasing)
+LGAMMA = elementwise("lgamma", scipy_special.gammaln, lambda y, x: [DIGAMMA(x)], bounds.lgamma)
+DIGAMMA: Operation = elementwise("digamma", scipy_special.digamma, None, increasing_from(bounds.SMALLEST))
+LOG_RISING = elementwise(
+    "log_rising",
+    kernels.log_rising,
+    lambda y, a, n: [DIGAMMA(a + n) - DIGAMMA(a), DIGAMMA(a + n)],
+    bounds.log_rising,
+    expansion=lambda a, n: special.log_rising(a, n, SimpleNamespace(log=LOG, log1p=LOG1P)),
+)
+LOG_FALLING = elementwise("log_falling", kernels.log_falling, None, bounds.unknown)
+
+LT = _comparison("lt", np.less, bounds.less, "<")
+LE = _comparison("le", np.less_equal, bounds.less, "<=")
+EQ = _comparison("eq", np.equal, bounds.equal, "==")
+WHERE: Operation = elementwise(
+    "where", np.where, None, bounds.where, derivative=_select, type=lambda _, *types: max(types)
+)
+NAMED = elementwise("named", lambda x: x, lambda y, x: [1], increasing, type=_first)
+"""Its argument, under the name that generated code should give it."""
+
+# Along the axis that is their attribute, which every argument has.
+SUM = Operation("sum", kernels.reducing(np.add.reduce), _linear, bounds.total, _reduced, _arithmetic)
+MAX = Operation("max", kernels.reducing(np.maximum.reduce), None, increasing, _reduced, _first)
+LOGSUMEXP = Operation("logsumexp", kernels.reducing(kernels.logsumexp), _softmax_rule, increasing, _reduced)
+DOT = Operation("dot", kernels.dot, _product_rule, bounds.dot, _reduced)
+
+TAKE = Operation("take", kernels.take, _linear, bounds.take, lambda axis, x, i: union(without(x, axis), i), _first)
+"""values[index], along the axis that is its attribute."""
+SCATTER = Operation("scatter", kernels.scatter, _linear, bounds.total, lambda _, x, i, to: union(without(x, *i), to))
+"""The values added up by their index, along the axis of a third argument. It is the transpose of `TAKE`."""
+PICK = Operation("pick", kernels.pick, axes=lambda axis, weights, uniform: union(without(weights, axis), uniform))
+"""The index along an axis at which the cumulative weight passes a uniform number."""
+DERIVED = Operation("derived", kernels.derived)
+"""Any NumPy function of the data. That is its attribute, and its axes are stated."""
+
+REDUCTIONS = frozenset({SUM, MAX, LOGSUMEXP, DOT})

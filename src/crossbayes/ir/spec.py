@@ -1,0 +1,124 @@
+"""A spec: immutable data that says what is modelled. Compiler passes turn one spec into another."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+from crossbayes.errors import InputError
+from crossbayes.ir.axes import Axes, Axis, without
+from crossbayes.ir.distribution import Compound, Continuous, Discrete, Distribution, Factor, Scalar
+from crossbayes.ir.domains import Requirement
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.functions import sum_over, where
+from crossbayes.ir.graph import substitute
+from crossbayes.ir.marginal import Marginal
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Something that the user supplies at run time."""
+
+    name: str
+    value: Expr | Compound
+    plates: Axes
+    """In the order of the dimensions of the user's array."""
+    indexes: Axis | None = None
+
+    @property
+    def leaves(self) -> tuple[Expr, ...]:
+        return (self.value,) if isinstance(self.value, Expr) else self.value.leaves
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A random variable, latent or observed."""
+
+    name: str
+    distribution: Distribution
+    value: Expr | Compound
+    plates: Axes
+    observed: bool
+    origin: str
+    """The file and line that declared it."""
+    stable_density: Expr | None = None
+    """Once `stabilise` has dealt with the ranges of the parameters: the log density, in a stable form."""
+
+    @property
+    def leaf(self) -> Expr:
+        assert isinstance(self.value, Expr)
+        return self.value
+
+    @property
+    def scalar(self) -> Scalar:
+        assert isinstance(self.distribution, Scalar)
+        return self.distribution
+
+    def as_factor(self) -> Factor:
+        """The site's log density, which is -inf where a parameter is outside its range."""
+        if self.stable_density is not None:
+            return Factor(self.name, self.stable_density, self.plates)
+        density = self.scalar.log_density(self.leaf)
+        for _, value, domain in self.distribution.varying:
+            outside = sum_over(~domain.admits(value), *without(value.axes, *self.plates))
+            density = where(outside, -math.inf, density)
+        return Factor(self.name, density, self.plates)
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """The joint log density is that of the sites, plus the factors."""
+
+    name: str
+    plates: Mapping[Axis, int | None]
+    """Each plate and, unless the data give it, its size."""
+    data: tuple[Data, ...]
+    sites: tuple[Site, ...]
+    reports: Mapping[str, Expr]
+    requirements: tuple[Requirement, ...] = ()
+    factors: tuple[Factor, ...] = ()
+    marginals: tuple[Marginal, ...] = ()
+    """The discrete variables that have been summed out, innermost first."""
+    range_checks: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)
+    """By site, the parameters that may leave their range as the variables change."""
+
+    @property
+    def parameters(self) -> tuple[Site, ...]:
+        """The continuous latent variables."""
+        return tuple(site for site in self.sites if not site.observed and isinstance(site.distribution, Continuous))
+
+    @property
+    def discretes(self) -> tuple[Site, ...]:
+        """The discrete latent variables that are still in the model."""
+        return tuple(site for site in self.sites if not site.observed and isinstance(site.distribution, Discrete))
+
+    def __getitem__(self, name: str) -> Expr:
+        """A variable, report or input, to build a question from: `posterior.mean(spec["x"] > 0)`."""
+        latent = {site.name: site.leaf for site in (*self.parameters, *self.discretes)}
+        inputs = {item.name: item.value for item in self.data if isinstance(item.value, Expr)}
+        known = {**latent, **self.reports, **inputs}
+        if name not in known:
+            raise InputError(f"the model {self.name} has no {name!r}; it has {', '.join(known)}")
+        return known[name]
+
+    def with_better_sums(self, better: Callable[[Marginal], Marginal]) -> Self:
+        """Swap each sum that involves no other discrete variable for a better way of doing it."""
+        latent = {marginal.variable for marginal in self.marginals}
+        inner = {variable for marginal in self.marginals for variable in latent & marginal.logits.variables}
+        marginals = tuple(
+            old if old.variable in inner or latent & old.logits.variables else better(old) for old in self.marginals
+        )
+        swaps = {
+            old.as_factor().log_density: new.as_factor().log_density
+            for old, new in zip(self.marginals, marginals, strict=True)
+        }
+        factors = (factor._replace(log_density=substitute(factor.log_density, swaps)) for factor in self.factors)
+        return replace(self, marginals=marginals, factors=tuple(factors))
+
+
+Holds: TypeAlias = Callable[[Expr], bool]
+"""Says whether a condition is true everywhere in the data. A compiled spec is reused while the answers stand.
+
+A condition that involves variables must have been shown, by interval arithmetic, to be true for all of their values.
+"""
+Pass: TypeAlias = Callable[[Spec, Holds], Spec]

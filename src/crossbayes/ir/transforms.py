@@ -1,0 +1,21 @@
+"""The map from the real line onto each parameter's range: the one that NumPyro, Stan and PyMC all use."""
+
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.expr import ZERO, Expr
+from crossbayes.ir.functions import exp, log, logit, sigmoid, softplus
+from crossbayes.ir.spec import Site
+
+
+def constrain(site: Site, free: Expr) -> tuple[Expr, Expr]:
+    """The parameter at the unconstrained value `free`, and the log of the Jacobian."""
+    low, high = site.scalar.support
+    if is_finite(high):
+        return low + (high - low) * sigmoid(free), log(high - low) - softplus(free) - softplus(-free)
+    return (low + exp(free), free) if is_finite(low) else (free, ZERO)
+
+
+def unconstrain(site: Site, value: Expr) -> Expr:
+    low, high = site.scalar.support
+    if is_finite(high):
+        return logit((value - low) / (high - low))
+    return log(value - low) if is_finite(low) else value

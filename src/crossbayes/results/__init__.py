@@ -1,0 +1,1 @@
+"""What a fit gives back: posteriors, their diagnostics, and their export."""

@@ -1,0 +1,219 @@
+"""The result of a fit, which answers the same questions whichever backend produced it."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crossbayes.errors import InputError
+from crossbayes.inference.problem import Problem
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import Expr
+from crossbayes.ir.functions import spread
+from crossbayes.ir.graph import combines_members
+from crossbayes.ir.marginal import Marginal, conditional_mean
+from crossbayes.ir.pmf import Pmf
+from crossbayes.reporting.table import Table
+from crossbayes.results.diagnostics import Diagnostics
+from crossbayes.results.out_of_range import range_violation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Quantity: TypeAlias = str | Expr
+"""The name of a variable or report, or an expression in them, such as `spec["x"] > 0`."""
+
+
+class Posterior(ABC):
+    """Arrays have the shape of the problem's grid, if it has one, and then the quantity's plates."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings = problem, settings
+        self.failures: dict[tuple[int, ...], str] = {}
+        """Why some fits of the grid gave no result. Their numbers are NaN."""
+        self._conditional_means: dict[Expr, Expr] = {}
+
+    @abstractmethod
+    def __getitem__(self, index: int | tuple[int, ...]) -> "Posterior":
+        """One fit of the grid."""
+
+    @abstractmethod
+    def draws(self, quantity: Quantity) -> Array:
+        """Joint draws, of shape (*grid, chain, draw, *plates). Variables that were summed out are drawn afresh."""
+
+    @abstractmethod
+    def mcse(self, quantity: Quantity) -> Array:
+        """The Monte Carlo standard error of `mean`."""
+
+    @property
+    @abstractmethod
+    def diagnostics(self) -> Diagnostics | None:
+        """None where there were no chains."""
+
+    @abstractmethod
+    def _average(self, expr: Expr) -> Array:
+        """The mean of an expression that `_given_state` has been through."""
+
+    @abstractmethod
+    def _variance(self, expr: Expr) -> Array: ...
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """A sentence for each reason not to rely on the fit. `solve` issues them, and the command line prints them."""
+        sentences = [found] if (found := range_violation(self.problem, self.draws)) else []
+        if self.failures:
+            sentences.append(f"{self._which(list(self.failures))} gave no result: {next(iter(self.failures.values()))}")
+        if checks := self.diagnostics:
+            flags = checks.flags
+            if flagged := [index for index in np.ndindex(flags.shape) if flags[index] and index not in self.failures]:
+                first = flagged[0]
+                remedy = "reparameterise the model" if "divergences" in flags[first] else "take more draws"
+                sentences.append(
+                    f"{self._which(flagged)} is flagged ({flags[first]}): {checks.explain(first)}; "
+                    f"do not rely on it, but {remedy}"
+                )
+        return sentences
+
+    def _which(self, fits: list[tuple[int, ...]]) -> str:
+        """Names the first of some fits of the grid, and says how many there are."""
+        if not self.problem.shape:
+            return "the fit"
+        places = zip(self.problem.grid.items(), fits[0], strict=True)
+        inputs = ", ".join(f"{name}={values[place]:g}" for (name, values), place in places)
+        return f"the fit at {inputs} (like {len(fits):,} of the grid's {prod(self.problem.shape):,} in all)"
+
+    def _given_state(self, expr: Expr) -> Expr:
+        """Average out whatever the backend did not keep."""
+        return self.conditional_mean(expr)
+
+    def expression(self, quantity: Quantity) -> Expr:
+        return self.problem.stable(self.problem.spec[quantity] if isinstance(quantity, str) else quantity)
+
+    def conditional_mean(self, quantity: Quantity) -> Expr:
+        """The quantity's mean over the discrete variables, as a function of the continuous ones."""
+        expr = self.expression(quantity)
+        if expr not in self._conditional_means:
+            wide, every = self._wide_variables(expr), self.problem.marginalised.marginals
+            marginals = tuple(each.for_question(expr, self._value) if each in wide else each for each in every)
+            self._conditional_means[expr] = spread(conditional_mean(marginals, expr), expr.axes)
+        return self._conditional_means[expr]
+
+    def _wide_variables(self, expr: Expr) -> list[Marginal]:
+        """Those whose weighted nodes the expression would be averaged on."""
+        return [
+            marginal
+            for marginal in self.problem.marginalised.marginals
+            if not marginal.lists_every_value
+            and marginal.variable in expr.variables
+            and not combines_members(expr, marginal.variable)
+        ]
+
+    def _value(self, expr: Expr) -> Array:
+        """The mean of an expression along any axes, on the nodes as they are."""
+        if not expr.variables:
+            return self.problem.evaluator(self.problem.lift(expr))
+        return self._average(spread(conditional_mean(self.problem.marginalised.marginals, expr), expr.axes))
+
+    def mean(self, quantity: Quantity) -> Array:
+        return self._average(self._given_state(self.expression(quantity)))
+
+    def sd(self, quantity: Quantity) -> Array:
+        expr = self.expression(quantity)
+        centre = self._given_state(expr)
+        within = 0 if centre is expr else self._average(self._given_state(expr**2) - centre**2)
+        return np.asarray(np.sqrt(np.maximum(self._variance(centre) + within, 0)))
+
+    def quantile(self, quantity: Quantity, probability: ArrayLike) -> Array:
+        """Shape (*probability, *grid, *plates)."""
+        discretes = {site.leaf: site.name for site in self.problem.spec.discretes}
+        expr, grid = self.expression(quantity), self.problem.shape
+        if expr not in discretes:
+            return np.asarray(np.quantile(self.draws(expr), np.asarray(probability), axis=(len(grid), len(grid) + 1)))
+        each = [
+            (self[index] if grid else self).pmf(discretes[expr]).quantile(probability) for index in np.ndindex(grid)
+        ]
+        stacked = np.stack(each, axis=np.ndim(probability))
+        return stacked.reshape(np.shape(probability) + grid + self.problem.shape_of(expr))
+
+    def pmf(self, name: str) -> Pmf:
+        """The whole posterior of a discrete variable, for each member of its plates."""
+        self._require_one_fit()
+        marginals = {marginal.name: marginal for marginal in self.problem.marginalised.marginals}
+        if name not in marginals:
+            raise InputError(f"{name!r} is not a discrete variable; those are: {', '.join(marginals) or 'none'}")
+        return marginals[name].pmf(self._value, self.problem.shape_of(marginals[name].variable))
+
+    @property
+    def names(self) -> list[str]:
+        """The latent variables, and then the reports."""
+        spec = self.problem.spec
+        return [*(site.name for site in (*spec.parameters, *spec.discretes)), *spec.reports]
+
+    def element_names(self, name: str) -> list[str]:
+        """Such as `x[0]`, `x[1]`, in the order of the flattened array."""
+        axes = self.expression(name).axes
+        members = product(*map(self.problem.labels_of, axes))
+        return [f"{name}[{','.join(map(str, member))}]" if axes else name for member in members]
+
+    def summary(self) -> Table:
+        """A row for each variable and report, with its mean, standard deviation and central 95% interval."""
+        self._require_one_fit()
+        columns = ({key: np.ravel(x) for key, x in self._summary_of(name).items()} for name in self.names)
+        table = Table.concatenate(map(Table, columns))
+        if not (self.diagnostics or table["mcse"].any()):
+            del table.columns["mcse"]
+        return table
+
+    def _summary_of(self, name: str) -> dict[str, ArrayLike]:
+        low, median, high = self.quantile(name, [0.025, 0.5, 0.975])
+        moments = {"quantity": self.element_names(name), "mean": self.mean(name), "sd": self.sd(name)}
+        return {**moments, "low": low, "median": median, "high": high, "mcse": self.mcse(name)}
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each draw."""
+        import pandas as pd
+
+        draws = {name: self.draws(name) for name in self.names}
+        grid = self.problem.grid
+        chains, length = next(iter(draws.values())).shape[len(grid) : len(grid) + 2]
+        index = pd.MultiIndex.from_product(
+            [*grid.values(), range(chains), range(length)], names=[*grid, "chain", "draw"]
+        )
+        frames = [
+            pd.DataFrame(value.reshape(len(index), -1), index, self.element_names(name))
+            for name, value in draws.items()
+        ]
+        return pd.concat(frames, axis=1).reset_index()
+
+    def to_datatree(self) -> Any:
+        """The whole fit as an xarray `DataTree`, or as an `InferenceData` beside ArviZ 0.x, which takes no other."""
+        from crossbayes.results.datatree import for_arviz
+
+        return for_arviz(self._groups())
+
+    def to_netcdf(self, path: str | Path) -> None:
+        """Write the whole fit to a file that `arviz.from_netcdf` reads."""
+        from crossbayes.results.datatree import save
+
+        save(self._groups(), Path(path))
+
+    @property
+    def sampler_statistics(self) -> dict[str, Array]:
+        """By ArviZ's names, each of shape (*grid, chain, draw)."""
+        return {}
+
+    def _groups(self) -> dict[str, Any]:
+        from crossbayes.results.datatree import groups_of
+
+        draws = {name: self.draws(name) for name in self.names}
+        return groups_of(self.problem, self.settings, draws, self.sampler_statistics, self.warnings)
+
+    def _require_one_fit(self) -> None:
+        if self.problem.shape:
+            raise InputError("this is a grid of fits; pick one first, as in posterior[0, 2]")
