@@ -43,13 +43,11 @@ SETTLED = {
     "sums first": beside(SITES, "richness,abundance / 3,16 / 3,9 / 4,9", BEETLES),
     "sums last": beside(SITES, BEETLES, "N,S / 16,3 / 9,3 / 9,4"),
     "sums on both sides": beside(SITES, "S / 3 / 3 / 4", BEETLES, "Total / 16 / 9 / 9"),
-    "sums in German": beside(SITES, BEETLES, "Individuen,Arten / 16,3 / 9,3 / 9,4"),
     "sums called species": beside(SITES, "species,individuals / 3,16 / 3,9 / 4,9", BEETLES),
     "sums with long names": beside(SITES, BEETLES, "Total individuals,Species richness / 16,3 / 9,3 / 9,4"),
     "species_count": beside(SITES, "species_count,total_count / 3,16 / 3,9 / 4,9", BEETLES),
     "indices": beside(SITES, BEETLES, "N,Shannon,Simpson (1-D) / 16,0.7,0.4 / 9,0.68,0.37 / 9,1.15,0.6"),
     "sums both ways": beside(SITES, BEETLES, "Total,S / 16,3 / 9,3 / 9,4") + " / Total,21,8,3,2,34,4",
-    "rows of means": beside(SITES, BEETLES) + " / Total,21,8,3,2 / Mean,7,2.67,1,0.67 / Frequency,3,2,3,2",
     "measurements": beside(SITES, "elevation_masl,trapDays,Soil pH / 820,14,5 / 1140,14,6 / 1510,21,7", BEETLES),
     "a depth of zero": beside(SITES, "depth / 0 / 0 / 5", BEETLES),
     "unknown before known": beside(SITES, "moss,year / 12,2019 / 25,2019 / 8,2020", BEETLES),
@@ -70,7 +68,6 @@ SETTLED = {
     "occupancy": beside(SPECIES, TAXA, "total,n_sites / 21,3 / 8,2 / 3,3 / 2,2"),
     "bags named like sums": beside("site / Mean high water / Upper slope / Low density", BEETLES),
     "rows of sums": beside(SPECIES, TAXA) + " / N,16,9,9 / S,3,3,4",
-    "rows of details": "species,a,b,c / Elevation (m),820,1140,1510 / pH,5.5,6,7 / " + beside(SPECIES, TAXA)[24:],
     "labels last": beside(["soil,start,gut", *TAXA[1:]], SPECIES),
     "bags named by day": beside(SPECIES, ["Day 1,Day 7,Day 14", *TAXA[1:]]),
     "bags named by depth": beside(SPECIES, ["depth_5m,depth_10m,depth_20m", *TAXA[1:]]),
@@ -139,7 +136,17 @@ TWO_READINGS = {
     "reads before filtering": (beside(SITES, BEETLES, "total_reads / 20 / 11 / 9"), "--ignore total_reads"),
     "beyond a known name": (beside(SITES, "Moss,Year / 2,2019 / 5,2019 / 3,2020", BEETLES), "--ignore Moss"),
     "a name with a unit": (beside(SITES, "Böe (km/h) / 12 / 7 / 9", BEETLES), "--ignore 'Böe (km/h)'"),
+    "sums in German": (
+        beside(SITES, BEETLES, "Individuen,Arten / 16,3 / 9,3 / 9,4"),
+        "--ignore Individuen --ignore Arten",
+    ),
     "richness in German": (beside(SITES, BEETLES, "Arten / 3 / 3 / 4"), "--ignore Arten"),
+    "a row of means": (beside(SITES, BEETLES) + " / Total,21,8,3,2 / Mean,7,3,1,1", "--ignore Mean"),
+    "a row of details": (
+        "species,a,b,c / Elevation,820,1140,1510 / " + beside(SPECIES, TAXA)[24:],
+        "--ignore Elevation",
+    ),
+    "a row of sums in German": (beside(SPECIES, TAXA) + " / Individuen,16,9,9", "--ignore Individuen"),
     "numbered rows": (beside(SPECIES, "Nummer / 1 / 2 / 3 / 4", TAXA), "--ignore Nummer"),
     "unknown IDs": (beside(SPECIES, "TSN / 19290 / 32931 / 194884 / 19049", TAXA), "--ignore TSN"),
     "unknown counts": (long("site,species,Anzahl", "{bag},{kind},{n}"), "--count-column Anzahl"),
@@ -193,11 +200,68 @@ def test_each_reading_is_shown_with_options_that_pick_it(saved, name):
         ",meadow,wood / Number of plots,40,25 / wren,31,20 / rook,1,0",
         "site,sampling_units,wren,rook / meadow,40,31,1 / wood,25,20,0",
         "species,frequency / nT,40 / wren,31 / rook,1",
+        "site,T,wren,rook / meadow,40,31,1 / wood,25,20,0",
+        "species,meadow,wood / ,40,25 / wren,31,20 / rook,1,0",
+        "species,count / Quadrate,40 / wren,31 / rook,9 / jay,4 / tit,3 / owl,2 / crow,1 / lark,1",
+        "species,a,b / s0,20,20 / s1,15,11 / s2,9,9 / s3,4,0 / s4,3,2 / s5,2,1 / s6,1,0 / s7,1,1",
+        "count / 12 / 12 / 12 / 9 / 4 / 2 / 1 / 1",
+        "count / 40 / 1 / 1 / 2 / 3 / 5 / 9 / 31",
+        "count / 40 / 3 / 1 / 31 / 1 / 2 / 9 / 1 / 5 / 22 / 1 / 2 / 1 / 18 / 4 / 7",
     ],
 )
 def test_incidence_is_refused_by_name(read, text):
     with pytest.raises(InputError, match="incidence"):
         read(text)
+
+
+def test_naming_the_counts_does_not_make_sampling_units_a_type(read):
+    with pytest.raises(InputError, match="incidence"):
+        read("species,meadow,wood / sampling units,40,25 / wren,31,20 / rook,1,0", count_column="meadow")
+
+
+def test_a_list_that_rises_after_its_sampling_units_is_refused():
+    numbers = [40, 1, 1, 1, 2, 2, 3, 5, 9, 31]
+    with pytest.raises(InputError, match="incidence"):
+        read_counts(numbers)
+    assert lists(read_counts(numbers, layout="bags-in-rows")) == lists(read_counts(sorted(numbers, reverse=True)))
+
+
+TREES = pd.DataFrame(
+    np.random.default_rng(0).poisson([1, 3, 0.5, 2, 1, 0.3, 1, 2, 0.5, 1], (6, 10)),
+    index=pd.Index(list("abcdef"), name="site"),
+    columns=pd.Index(["Abies", "Acer", "Alnus", "Betula", "Fagus", "Larix", "Picea", "Pinus", "Salix", "Tilia"]),
+).rename_axis(columns="species")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "sign"),
+    [
+        ("Aa", [12, 31, 9, 22, 40, 17], "all large"),
+        ("Aa", [5, 0, 20, 10, 0, 15], "all round"),
+        ("Stones", [2, 4, 1, 3, 6, 1], "alphabetical order"),
+    ],
+)
+def test_a_measurement_named_like_a_species_is_asked_about(name, values, sign):
+    table = TREES.copy()
+    table.insert(0, name, values)
+    for frame in (table, table.T):
+        with pytest.raises(InputError, match=f"'{name}' may not hold counts: .*{sign}"):
+            read_counts(frame)
+        assert lists(read_counts(frame, ignore=name)) == lists(read_counts(TREES))
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("word,count / cat,5 / dog,3 / number,2", [10]),
+        ("chapter,cat,year,dog,time / 1,1,1,5,0 / 2,0,2,3,1", [7, 6]),
+        ("document,year,the,of,cat / a,1851,9,4,1 / b,1859,12,2,0", [14, 14]),
+        ("site,Oak,Ash,Yew,Unidentified sp. / A,5,1,1,2 / B,3,0,1,1", [9, 5]),
+        ("count / 40 / 31 / 9 / 5 / 3 / 2 / 1 / 1", [92]),
+    ],
+)
+def test_clean_tables_near_the_doubtful_ones_are_read(read, text, tokens):
+    assert read(text).spectra.tokens.tolist() == tokens
 
 
 def test_an_array_of_presence_and_absence_is_refused():
@@ -213,7 +277,11 @@ def test_an_array_of_presence_and_absence_is_refused():
         ("site,species,individuals / A,3,16 / B,4,9", "one row of sums for each bag"),
         ("clade_name,NCBI_tax_id,relative_abundance / s__a,5,80.5 / s__b,8,19.5", "raw counts"),
         ("cdr3aa,v,count / CASS,V1,5 / CASS,V2,3 / CAST,V1,1", "--type-column cdr3aa --type-column v"),
+        ("site,N,S / A,16,3 / B,9,4", "'N', 'S' may not hold counts"),
         ("count,j / 5,J1 / 3,J1 / 1,J2", "--type-column"),
+        (beside(SITES, BEETLES) + " / Mean,7,2.67,1,0.67", "row 5, column 3: '2.67' is not a whole number"),
+        (beside(SPECIES, TAXA) + " / pH,5.5,6,7", "row 6, column 2: '5.5' is not a whole number"),
+        (long("site,Art,Anzahl", "{bag},{kind},{n}"), "--count-column Anzahl"),
     ],
 )
 def test_other_things_that_are_not_counts_of_types(read, text, message):

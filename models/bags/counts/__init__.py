@@ -1,4 +1,9 @@
-"""Read counts of types in bags from a file or a Python object. docs/files.md gives the layouts and the rules."""
+"""Read counts of types in bags from a file or a Python object. docs/files.md gives the layouts and the rules.
+
+`header` gives each column a role, `readings` chooses the layout and the columns, and `wide` and `lists` count. Each
+choice lists what the table allows and goes on only if there is one. Otherwise it raises `AmbiguousError` with the
+options that would pick each, and `_read_or_offer` shows what each of them gives.
+"""
 
 import os
 from collections.abc import Iterable
@@ -6,12 +11,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.detection import detect_layout
 from crossbayes.models.bags.counts.header import split_header
 from crossbayes.models.bags.counts.layouts import LAYOUTS
 from crossbayes.models.bags.counts.lists import read_long, read_spectrum, read_tokens
 from crossbayes.models.bags.counts.objects import as_frame, read_object
 from crossbayes.models.bags.counts.options import AmbiguousError, Options
+from crossbayes.models.bags.counts.readings import choose_layout
 from crossbayes.models.bags.counts.record import Counts, listed, plural
 from crossbayes.models.bags.counts.wide import read_wide
 from crossbayes.partitions.spectra import Spectra
@@ -80,7 +85,7 @@ def _texts(columns: ColumnNames) -> tuple[str, ...]:
 
 def _read_table(sheet: Sheet, options: Options, *, has_header: bool) -> Counts:
     table = split_header(sheet, options, has_header=has_header)
-    layout = options.layout or detect_layout(table)
+    layout = options.layout or choose_layout(table)
     counts = _READERS[layout](table) if layout in _READERS else read_wide(table, layout)
     return replace(counts, notes=(*table.body.notes, *counts.notes))
 
@@ -91,9 +96,9 @@ def _read_or_offer(sheet: Sheet, options: Options, *, has_header: bool) -> Count
         return _read_table(sheet, options, has_header=has_header)
     except AmbiguousError as error:
         reason, waiting = str(error), error.readings
-    lines: list[str] = []
+    lines: dict[str, str] = {}
     failures: list[InputError] = []
-    for _ in range(2 * MAX_READINGS):
+    for _ in range(3 * MAX_READINGS):
         if not waiting or len(lines) == MAX_READINGS:
             break
         reading = waiting.pop(0)
@@ -106,10 +111,10 @@ def _read_or_offer(sheet: Sheet, options: Options, *, has_header: bool) -> Count
         else:
             gives = counts.describe().removeprefix("Read ").replace("\n", "\n      ")
             bags = f"; the bags are {listed(counts.labels, 3)}" if len(counts) > 1 else ""
-            lines.append(f"  {reading.as_flags()}\n      {gives.replace(chr(10), bags + chr(10), 1)}")
+            lines.setdefault(gives, f"  {reading.as_flags()}\n      {gives.replace(chr(10), bags + chr(10), 1)}")
     if not lines:
         raise failures[0] if failures else InputError(f"{reason}; say which columns are which with --count-column")
-    raise InputError("\n".join([f"{reason}. Add the options of the reading that you mean:", *lines]))
+    raise InputError("\n".join([f"{reason}. Add the options of the reading that you mean:", *lines.values()]))
 
 
 def _noting_empty_bags(counts: Counts) -> Counts:

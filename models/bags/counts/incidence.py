@@ -1,14 +1,19 @@
 """Tables that look like counts of tokens and are not: incidence data, and clades counted at several ranks."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.header import SAMPLED_ROWS, Headed
 from crossbayes.models.bags.counts.layouts import role_of
+from crossbayes.models.bags.counts.margins import falls, style_of
+from crossbayes.models.bags.counts.table import SAMPLED_ROWS, Matrix, Table
 
 MIN_ONES = 4
 """Fewer counts than this may all be 1 by chance."""
+MIN_TYPES = 8
+"""A shorter list says too little about its first number."""
+_NAME_THEM = "If these are counts, name their columns with --count-column"
 _MARKS = {"true", "false", "yes", "no", "y", "n", "x", "+", "-", "p", "a", "present", "absent", "0", "1", ""}
 
 
@@ -19,14 +24,13 @@ def incidence_error(source: str, evidence: str, remedy: str = "") -> InputError:
     )
 
 
-def refuse_ones(table: Headed, counts: NDArray[np.int64]) -> None:
+def refuse_ones(table: Table, counts: Matrix) -> None:
     """Refuse counts that are all 0 or 1, unless the user has named their columns."""
     if counts.max() == 1 and counts.sum() >= MIN_ONES and not table.given["count"]:
-        remedy = "If these are counts, name their columns with --count-column"
-        raise incidence_error(table.body.name, "every value is 0 or 1", remedy)
+        raise incidence_error(table.body.name, "every value is 0 or 1", _NAME_THEM)
 
 
-def refuse_marks(table: Headed) -> None:
+def refuse_marks(table: Table) -> None:
     """Refuse a table without counts that has a column such as `present`, or cells such as `TRUE` and `x` instead."""
     marked = table.having("units") + [
         column
@@ -37,19 +41,46 @@ def refuse_marks(table: Headed) -> None:
         raise incidence_error(table.body.name, f"there are no counts, only {table.listing(marked)}")
 
 
-def refuse_sampling_units(table: Headed, types: list[str], values: NDArray[np.int64]) -> None:
+def refuse_sampling_units(table: Table, types: list[str], bags: Sequence[Matrix]) -> None:
     """Refuse incidence frequencies as iNEXT takes them: a number of sampling units, which no type exceeds.
 
-    `values` has a row for each of `types` and a column for each bag.
+    `bags` has each bag's numbers in the table's order, and `types` the labels of the first bag's, if it has any.
     """
-    for row in sorted({0, len(types) - 1}):
-        named = role_of(types[row]) == "units" or (row == 0 and types[0] == "T" and max(map(len, types)) > 1)
-        if named and len(types) > 1 and (values <= values[row]).all() and not table.given["count"]:
-            remedy = f"If the rest are counts, leave {types[row]!r} out with --ignore"
-            raise incidence_error(table.body.name, f"no value exceeds {types[row]!r}", remedy)
+    if len(bags[0]) < 2 or table.of_words:
+        return
+    for end in (0, -1) if types else ():
+        named = role_of(types[end]) == "units" or (types[end] == "T" and max(map(len, types)) > 1)
+        if named and all(bag[end] == bag.max() for bag in bags):
+            remedy = f"If the rest are counts, leave {types[end]!r} out with --ignore"
+            raise incidence_error(table.body.name, f"no value exceeds {types[end]!r}", remedy)
+    if types and not types[0] and all(bag[0] == bag.max() > 0 for bag in bags):
+        raise incidence_error(table.body.name, "no value exceeds the first, which has no label")
+    if not table.given["count"] and (evidence := _unlabelled_units(types, bags)):
+        raise incidence_error(table.body.name, evidence, _NAME_THEM)
 
 
-def refuse_nested_clades(table: Headed, types: list[str]) -> None:
+def _unlabelled_units(types: list[str], bags: Sequence[Matrix]) -> str | None:
+    """Why each bag's first number may be its sampling units. That it is the largest is not enough: lists get sorted."""
+    if len(bags[0]) < MIN_TYPES or not all(
+        len(bag) > 1 and 5 * bag[1:].max() >= bag[0] == bag.max() > 5 for bag in bags
+    ):
+        return None
+    units, rest = np.array([bag[0] for bag in bags]), bags[0][1:]
+    reached = sum(np.count_nonzero(bag[1:] == bag[0]) for bag in bags)
+    nameless = all(label.isdecimal() for label in types)
+    styles = set(map(style_of, types[1:SAMPLED_ROWS]))
+    signs = {
+        "it is the same in every bag": len(bags) > 1 and np.ptp(units) == 0 and units.sum() >= 20,
+        "several types reach it": reached > len(bags) and units.min() >= 10 and 1 in rest,
+        "the rest rise": (np.diff(rest) >= 0).all() and len(set(rest.tolist())) > 3,
+        "the rest are in no order": nameless and len(rest) >= 15 and not falls(rest),
+        "its label is unlike the rest": len(styles) == 1 and style_of(types[0]) not in styles,
+    }
+    found = [sign for sign, shown in signs.items() if shown]
+    return f"no value exceeds the first, as with a number of sampling units, and {found[0]}" if found else None
+
+
+def refuse_nested_clades(table: Table, types: list[str]) -> None:
     """MetaPhlAn and Kraken list `k__Bacteria` beside `k__Bacteria|p__Firmicutes`, so a read is in several rows."""
     known = set(types)
     for name in types:

@@ -6,8 +6,8 @@ from typing import Literal
 
 from crossbayes.reading import column_key
 
-LAYOUTS = ("bags-in-rows", "bags-in-columns", "long", "spectrum", "tokens")
-COMMONEST_WORDS = frozenset({"the", "and", "of", "to", "a", "in", "it"})
+WIDE = ("bags-in-rows", "bags-in-columns")
+LAYOUTS = (*WIDE, "long", "spectrum", "tokens")
 
 Role = Literal["bag", "type", "count", "types", "total", "share", "units", "id", "detail", "trait", "lineage"]
 """A detail describes a bag, and a trait or a lineage a type. A share is worked out from the counts. `types` is a
@@ -54,9 +54,9 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NAMING = re.compile(r"(s|id|ids|name|names|no|nr|number|num|code|label)$")
 _MEASURE = re.compile(r"\s*[(\[].*[)\]]$|[\s_.](m|cm|mm|km|m2|ha|c)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"([a-z]+)(?:[\s_.-]*\d+|[\s_.-]+[a-z])", re.IGNORECASE)
-_TOTAL = re.compile("|".join(["total", *_WHOLE_NAMES["total"].split()]), re.IGNORECASE)
+_MAY_BE_TOTAL = re.compile(_WHOLE_NAMES["total"].replace(" ", "|"), re.IGNORECASE)  # only saves time
+_OF_TEXTS = {"the", "and", "chapter", "doc", "docid", "document", "text", "word", "words", "lemma", "token", "term"}
 _SEQUENCE_OR_LINEAGE = re.compile(r"[ACGTN]{20,}|[dk]__.*")
-_OF_TEXTS = re.compile(r"(chapter|doc|document|text|word|wordform|lemma|token|term)(s|id|name)?")
 
 
 def role_of(name: str) -> Role | None:
@@ -88,11 +88,6 @@ def role_of_labels(labels: list[str]) -> Role | None:
     return "type" if 2 * types > len(labels) else None
 
 
-def is_one_word(name: str) -> bool:
-    """Such as `Mean`, `%` or `Depth (m)`."""
-    return len(_MEASURE.sub("", name).split()) < 2
-
-
 def in_series(names: list[str]) -> list[bool]:
     """Which names differ from another only in their digits, as `OTU_1` and `OTU_2` do."""
     stems = [re.sub(r"\d+", "0", name) for name in names]
@@ -100,12 +95,11 @@ def in_series(names: list[str]) -> list[bool]:
     return [sizes[stem] > 1 and "0" in stem for stem in stems]
 
 
-def are_words(labels: list[str], headings: list[str]) -> bool:
-    """Whether labels are the words of a text, among which `year` and `total` are words like any other."""
-    of_texts = any(_OF_TEXTS.fullmatch(column_key(heading)) for heading in headings)
-    return of_texts or len(COMMONEST_WORDS.intersection(labels)) > 2
+def are_words(labels: list[str]) -> bool:
+    """Whether labels are the words of a text, or head a column of words or texts."""
+    return not _OF_TEXTS.isdisjoint(labels)
 
 
 def is_total(label: str) -> bool:
     """Whether a label reads like `Total`, `Sum:`, `total_reads` or `North Total`."""
-    return _TOTAL.search(label) is not None and role_of(label) == "total"  # the search only saves time
+    return _MAY_BE_TOTAL.search(label) is not None and role_of(label) == "total"

@@ -1,12 +1,11 @@
 """The layouts with one record a row: long tables, spectra and tokens."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.header import Codes, Headed, paired
 from crossbayes.models.bags.counts.incidence import (
     MIN_ONES,
     incidence_error,
@@ -14,10 +13,11 @@ from crossbayes.models.bags.counts.incidence import (
     refuse_ones,
     refuse_sampling_units,
 )
-from crossbayes.models.bags.counts.layouts import are_words, is_total
-from crossbayes.models.bags.counts.list_columns import count_column, long_columns, spectrum_columns, token_columns
+from crossbayes.models.bags.counts.layouts import is_total
+from crossbayes.models.bags.counts.margins import named_sums
+from crossbayes.models.bags.counts.readings import count_column, long_columns, spectrum_columns, token_columns
 from crossbayes.models.bags.counts.record import Counts, plural
-from crossbayes.models.bags.counts.wide_columns import summaries
+from crossbayes.models.bags.counts.table import Codes, Mask, Matrix, Table, paired
 from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import Columns, factorise
 from crossbayes.reading.columns import lookalikes
@@ -25,7 +25,7 @@ from crossbayes.reading.columns import lookalikes
 _ONE_BAG = "one, the whole table"
 
 
-def read_long(table: Headed) -> Counts:
+def read_long(table: Table) -> Counts:
     count = count_column(table)
     values, notes = table.counts([count])
     totals = _total_rows(table, table.having("bag", "type", "lineage", "id", None), values[:, 0], count)
@@ -33,12 +33,13 @@ def read_long(table: Headed) -> Counts:
     table, counts = table.without(totals), values[~totals, 0]
     bags, kinds = long_columns(table, count)
     bag, labels, groups = _bags(table, bags)
+    names = table.cells(kinds[-1]) if kinds else []
+    each_bag = np.split(counts[np.argsort(bag, kind="stable")], np.cumsum(np.bincount(bag))[:-1])
+    refuse_sampling_units(table, list(compress(names, bag == 0)), each_bag)
     if kinds:
         for row in np.flatnonzero(~table.body.filled[:, kinds].any(axis=1) & (counts > 0))[:1]:
             raise InputError(f"{table.body.where(row, kinds[0])}: the type is missing")
-        names = table.cells(kinds[-1])
         refuse_nested_clades(table, names)
-        refuse_sampling_units(table, [names[row] for row in np.flatnonzero(bag == 0)], counts[bag == 0, None])
         types, spellings = _type_codes(table, kinds)
         pair = paired(bag, types)
         notes += spellings + _check_repeats(table, pair, counts)
@@ -49,7 +50,7 @@ def read_long(table: Headed) -> Counts:
     return Counts(labels, Spectra.from_entries(bag, counts, 1, len(labels)), groups, "long", tuple(notes), columns)
 
 
-def read_spectrum(table: Headed) -> Counts:
+def read_spectrum(table: Table) -> Counts:
     bags, count, frequency = spectrum_columns(table)
     totals = _named_total(table, [*bags, count])
     notes = _skipped(table, totals, "of totals")
@@ -68,7 +69,7 @@ def read_spectrum(table: Headed) -> Counts:
     return Counts(labels, spectra, groups, "spectrum", (*notes, *missing), columns)
 
 
-def read_tokens(table: Headed) -> Counts:
+def read_tokens(table: Table) -> Counts:
     bags, kinds = table.bag_columns, token_columns(table)
     bag, labels, groups = _bags(table, bags)
     blank = np.asarray(~table.body.filled[:, kinds].any(axis=1))
@@ -96,7 +97,7 @@ def name_bags(keys: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
     return min(enough, key=lambda column: column[0].isdecimal()) if enough else tuple(map("/".join, keys))
 
 
-def _bags(table: Headed, columns: list[int]) -> tuple[Codes, tuple[str, ...], tuple[str, ...] | None]:
+def _bags(table: Table, columns: list[int]) -> tuple[Codes, tuple[str, ...], tuple[str, ...] | None]:
     """Each row's bag, and each bag's label and group."""
     if not columns:
         return table.codes(), ("1",), None
@@ -108,7 +109,7 @@ def _bags(table: Headed, columns: list[int]) -> tuple[Codes, tuple[str, ...], tu
     return codes, name_bags([tuple(row) for row in rows[:, columns]]), groups
 
 
-def _type_codes(table: Headed, columns: list[int]) -> tuple[Codes, list[str]]:
+def _type_codes(table: Table, columns: list[int]) -> tuple[Codes, list[str]]:
     """Types are taken as spelt, since case can matter in words; near misses get a note."""
     names, codes = factorise(table.cells(columns[-1]))
     pair = lookalikes(names)
@@ -116,13 +117,13 @@ def _type_codes(table: Headed, columns: list[int]) -> tuple[Codes, list[str]]:
     return codes if len(columns) == 1 else table.codes(*columns), notes
 
 
-def _skipped(table: Headed, rows: NDArray[np.bool_], kind: str) -> list[str]:
+def _skipped(table: Table, rows: Mask, kind: str) -> list[str]:
     if not rows.any():
         return []
     return [f"skipped {plural(int(rows.sum()), 'row')} {kind}, from row {table.body.rows[rows][0]}"]
 
 
-def _named_total(table: Headed, columns: list[int]) -> NDArray[np.bool_]:
+def _named_total(table: Table, columns: list[int]) -> Mask:
     named = np.zeros(len(table.body), bool)
     for column in columns:
         labels, codes = factorise(table.cells(column))
@@ -130,15 +131,15 @@ def _named_total(table: Headed, columns: list[int]) -> NDArray[np.bool_]:
     return named
 
 
-def _total_rows(table: Headed, columns: list[int], counts: NDArray[np.int64], count: int) -> NDArray[np.bool_]:
+def _total_rows(table: Table, columns: list[int], counts: Matrix, count: int) -> Mask:
     """`total` is also a word, so a row of that name goes only if it is the sum of its bag or of the table."""
     known = [column for column in columns if table.roles[column] in ("bag", "type")]
     labels = [c for c in columns if c in known or (c != count and (c < count or not table.having("type")))]
     named = _named_total(table, labels)
     if labels and not any(table.body.cells[-1, labels]):
         named[-1] = True
-    words = are_words([], [table.names[column] for column in table.having("type")])
-    if len(labels) == 1 and not words and (sums := summaries(counts[:, None], table.cells(labels[0]))).any():
+    words = table.of_words
+    if len(labels) == 1 and not words and (sums := named_sums(counts[:, None], table.cells(labels[0]), "types")).any():
         return sums
     if not named.any():
         return named
@@ -149,7 +150,7 @@ def _total_rows(table: Headed, columns: list[int], counts: NDArray[np.int64], co
     above = np.zeros_like(counts)
     if not words:
         above[named] = np.diff(np.cumsum(rest)[named], prepend=0)
-    totals: NDArray[np.bool_] = named & (counts > 0) & ((counts == own) | (counts == rest.sum()) | (counts == above))
+    totals: Mask = named & (counts > 0) & ((counts == own) | (counts == rest.sum()) | (counts == above))
     suspect = named & ~totals & (2 * counts > np.where(own > 0, own, rest.sum())) & (counts > 10)
     if suspect.any() and not named.all():
         raise InputError(
@@ -159,7 +160,7 @@ def _total_rows(table: Headed, columns: list[int], counts: NDArray[np.int64], co
     return totals
 
 
-def _check_repeats(table: Headed, pair: Codes, counts: NDArray[np.int64]) -> list[str]:
+def _check_repeats(table: Table, pair: Codes, counts: Matrix) -> list[str]:
     """Records of one type add up, unless they are all copies, which may be a slip."""
     repeat = first_repeat(pair)
     if repeat is None:

@@ -77,6 +77,11 @@ def read_object(source: Any, layout: str | None) -> Counts:
 
     entries = [_entries(label, bag, layout) for label, bag in bags.items()]
     counts, frequencies, layouts = zip(*entries, strict=True)
+    if layout is None and layouts[0] != "tokens" and not isinstance(next(iter(bags.values())), Mapping):
+        rising = all(len(bag) >= 10 and bag[0] == bag.max() and (np.diff(bag[1:]) >= 0).all() for bag in counts)
+        if rising and len(set(counts[0].tolist())) > 4:
+            evidence = "the first number is the largest, as a number of sampling units is, and the rest rise"
+            raise incidence_error("the list", evidence, "If these are counts, pass layout='bags-in-rows'")
     owners = np.repeat(np.arange(len(bags)), [len(bag) for bag in counts])
     spectra = Spectra.from_entries(owners, np.concatenate(counts), np.concatenate(frequencies), len(bags))
     return Counts(tuple(bags), spectra, layout=layout or layouts[0])
