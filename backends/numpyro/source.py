@@ -1,9 +1,8 @@
 """A program as a NumPyro model function, in a script that runs alone."""
 
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import ClassVar
 
+from crossbayes.backends.numpyro import vocabulary
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
 from crossbayes.ir import ops
@@ -80,40 +79,7 @@ def _needs_own_density(site: Site) -> bool:
 
 class _NumPyroWriter(PythonWriter):
     library = "jnp"
-    functions: ClassVar[Mapping[str, str]] = {
-        "pow": "jnp.power({}, {})",
-        "sigmoid": "jax.nn.sigmoid({})",
-        "softplus": "jax.nn.softplus({})",
-        "lgamma": "special.gammaln({})",
-        "digamma": "special.digamma({})",
-        "log_rising": "log_rising({}, {})",
-        "log_falling": "log_falling({}, {})",
-        "lt": "({} < {}).astype(float)",
-        "le": "({} <= {}).astype(float)",
-        "eq": "({} == {}).astype(float)",
-        "where": "jnp.where({}, {}, {})",
-        "logaddexp": "jnp.logaddexp({}, {})",
-        "sum": "jnp.sum({}, {})",
-        "logsumexp": "special.logsumexp({}, {})",
-    }
-    distributions: ClassVar[Mapping[str, str]] = {
-        "Normal": "Normal(loc={loc}, scale={scale})",
-        "HalfNormal": "HalfNormal(scale={scale})",
-        "LogNormal": "LogNormal(loc={loc}, scale={scale})",
-        "Cauchy": "Cauchy(loc={loc}, scale={scale})",
-        "HalfCauchy": "HalfCauchy(scale={scale})",
-        "StudentT": "StudentT(df={df}, loc={loc}, scale={scale})",
-        "Exponential": "Exponential(rate={rate})",
-        "Gamma": "Gamma(concentration={shape}, rate={rate})",
-        "Beta": "Beta(concentration1={a}, concentration0={b})",
-        "Uniform": "Uniform(low={low}, high={high})",
-        "Bernoulli": "Bernoulli(probs={p})",
-        "Bernoulli logit": "Bernoulli(logits={p})",
-        "Binomial": "Binomial(total_count={n}, probs={p})",
-        "Binomial logit": "Binomial(total_count={n}, logits={p})",
-        "Poisson": "Poisson(rate={rate})",
-        "NegativeBinomial": "NegativeBinomialLogits({dispersion}, logits=jnp.log({mean}) - jnp.log({dispersion}))",
-    }
+    functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
 
     def dot(self, expr: Expr) -> str:
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))
@@ -144,7 +110,8 @@ class _NumPyroWriter(PythonWriter):
     def _flat(self, site: Site) -> str:
         low, high = site.scalar.support
         ends = ", ".join(self.aligned(end, site.plates) for end in (low, high) if is_finite(end))
-        constraint = f"interval({ends})" if is_finite(high) else f"greater_than({ends})" if ends else "real"
+        kind = "interval" if is_finite(low) and is_finite(high) else "less_than" if is_finite(high) else "greater_than"
+        constraint = f"{kind}({ends})" if ends else "real"
         return f"ImproperUniform(dist.constraints.{constraint}, (), ())"
 
     def _within(self, plates: Axes, statement: str) -> None:

@@ -1,10 +1,9 @@
 """A program as a function that builds a `pm.Model`, in a script that runs alone."""
 
 import json
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import ClassVar
 
+from crossbayes.backends.pymc import vocabulary
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
 from crossbayes.ir import ops
@@ -58,39 +57,7 @@ def source(program: Program) -> str:
 
 class _PyMCWriter(PythonWriter):
     library = "pt"
-    functions: ClassVar[Mapping[str, str]] = {
-        "pow": "pt.power({}, {})",
-        "lgamma": "pt.gammaln({})",
-        "log_rising": "log_rising({}, {})",
-        "log_falling": "log_falling({}, {})",
-        "lt": "pt.lt({}, {}).astype('float64')",
-        "le": "pt.le({}, {}).astype('float64')",
-        "eq": "pt.eq({}, {}).astype('float64')",
-        "where": "pt.where({}, {}, {}).astype('float64')",
-        "logaddexp": "pt.logaddexp({}, {})",
-        "sum": "pt.sum({}, {})",
-        "logsumexp": "pt.logsumexp({}, {})",
-    }
-    distributions: ClassVar[Mapping[str, str]] = {
-        "Normal": "Normal(mu={loc}, sigma={scale})",
-        "HalfNormal": "HalfNormal(sigma={scale})",
-        "LogNormal": "LogNormal(mu={loc}, sigma={scale})",
-        "Cauchy": "Cauchy(alpha={loc}, beta={scale})",
-        "HalfCauchy": "HalfCauchy(beta={scale})",
-        "StudentT": "StudentT(nu={df}, mu={loc}, sigma={scale})",
-        "Exponential": "Exponential(lam={rate})",
-        "Gamma": "Gamma(alpha={shape}, beta={rate})",
-        "Beta": "Beta(alpha={a}, beta={b})",
-        "Uniform": "Uniform(lower={low}, upper={high})",
-        "Bernoulli": "Bernoulli(p={p})",
-        "Binomial": "Binomial(n={n}, p={p})",
-        # PyMC's own `logit_p` goes through the probability, and has no gradient once that rounds to 0 or 1.
-        "Bernoulli logit": "CustomDist({p}, logp=lambda y, logit: -pt.softplus((1 - 2 * y) * logit))",
-        "Binomial logit": "CustomDist({n}, {p}, logp=lambda y, n, logit: pt.gammaln(n + 1.0) - pt.gammaln(y + 1.0)"
-        " - pt.gammaln(n - y + 1.0) - y * pt.softplus(-logit) - (n - y) * pt.softplus(logit))",
-        "Poisson": "Poisson(mu={rate})",
-        "NegativeBinomial": "NegativeBinomial(mu={mean}, alpha={dispersion})",
-    }
+    functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
 
     def argument(self, value: Expr, plates: Axes) -> str:
         # PyTensor stores a plain 2.0 as float32, and would take its lgamma in float32 too.
@@ -129,8 +96,16 @@ class _PyMCWriter(PythonWriter):
 
     def _flat(self, site: Site) -> str:
         low, high = site.scalar.support
-        if not is_finite(high):
-            return "HalfFlat()" if is_finite(low) else "Flat()"
+        if not is_finite(high) and (low is ZERO or not is_finite(low)):
+            return "HalfFlat()" if low is ZERO else "Flat()"
+        if not (is_finite(low) and is_finite(high)):
+            end, side = (
+                (self.argument(low, site.plates), "+") if is_finite(low) else (self.argument(high, site.plates), "-")
+            )
+            bounds = f"{end}, None" if is_finite(low) else f"None, {end}"
+            transform = f"pm.distributions.transforms.Interval(bounds_fn=lambda *_: ({bounds}))"
+            start = f"pt.full({self._shape(site.plates) or '()'}, fill_value={end} {side} 1)"
+            return f"Flat(default_transform={transform}, initval={start})"
         # A Flat would start at 0, outside its interval, so use a Uniform and take its density back out.
         lower, upper = (self.argument(end, site.plates) for end in (low, high))
         log_width = f"pt.full({self._shape(site.plates) or '()'}, fill_value=pt.log({upper} - ({lower}))).sum()"

@@ -8,8 +8,8 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import ClassVar
 
+from crossbayes.backends.stan import vocabulary
 from crossbayes.codegen.program import Choice, Input, Program
 from crossbayes.codegen.writer import ARITHMETIC, Writer, provenance
 from crossbayes.ir import ops
@@ -19,14 +19,6 @@ from crossbayes.ir.expr import ZERO, Expr, walk
 from crossbayes.ir.functions import lgamma, reduce
 from crossbayes.ir.spec import Site
 from crossbayes.language import Bernoulli
-
-_LOG_RISING = """\
-// lgamma(a + n) - lgamma(a), from Stirling's series where that difference would cancel
-real log_rising(real a, real n, real lgamma_a) {
-  if (a < 1e4) return lgamma(a + n) - lgamma_a;
-  return (a - 0.5) * log1p(n / a) + n * (log(a + n) - 1 - 1 / (12 * a * (a + n)));
-}"""
-_SCALAR_ONLY = {ops.WHERE, ops.LT, ops.LE, ops.EQ, ops.LOG_RISING, ops.POW}
 
 
 @lru_cache(maxsize=256)
@@ -44,7 +36,7 @@ def source(program: Program) -> str:
         for choice in program.choices
     ]
     blocks = {
-        "functions": _LOG_RISING.split("\n") if any(expr.op is ops.LOG_RISING for expr in walk(*model.roots)) else [],
+        "functions": "\n".join(text for op, text in vocabulary.HELPERS.items() if op in model.operations).splitlines(),
         "data": [f"int<lower=0> {name};" for name in model.lengths.values()]
         + [model.data(item) for item in program.inputs],
         "transformed data": model.once,
@@ -70,38 +62,7 @@ def _reduces_a_matrix(expr: Expr) -> bool:
 
 
 class _StanWriter(Writer):
-    functions: ClassVar[Mapping[str, str]] = {
-        "pow": "pow({}, {})",
-        "sigmoid": "inv_logit({})",
-        "logaddexp": "log_sum_exp({}, {})",
-        "softplus": "log1p_exp({})",
-        "log_rising": "log_rising({}, {}, {})",
-        "lt": "({} < {} ? 1.0 : 0.0)",
-        "le": "({} <= {} ? 1.0 : 0.0)",
-        "eq": "({} == {} ? 1.0 : 0.0)",
-        "where": "({} != 0 ? {} : {})",
-        "sum": "sum({})",
-        "logsumexp": "log_sum_exp({})",
-    }
-    # `target +=` keeps the constants that `~` would drop.
-    distributions: ClassVar[Mapping[str, str]] = {
-        "Normal": "normal_lpdf({x} | {loc}, {scale})",
-        "HalfNormal": "normal_lpdf({x} | 0, {scale}) + {count} * log(2)",
-        "LogNormal": "lognormal_lpdf({x} | {loc}, {scale})",
-        "Cauchy": "cauchy_lpdf({x} | {loc}, {scale})",
-        "HalfCauchy": "cauchy_lpdf({x} | 0, {scale}) + {count} * log(2)",
-        "StudentT": "student_t_lpdf({x} | {df}, {loc}, {scale})",
-        "Exponential": "exponential_lpdf({x} | {rate})",
-        "Gamma": "gamma_lpdf({x} | {shape}, {rate})",
-        "Beta": "beta_lpdf({x} | {a}, {b})",
-        "Uniform": "uniform_lpdf({x} | {low}, {high})",
-        "Bernoulli": "bernoulli_lpmf({x} | {p})",
-        "Bernoulli logit": "binomial_logit_lpmf({x} | 1, {p})",
-        "Binomial": "binomial_lpmf({x} | {n}, {p})",
-        "Binomial logit": "binomial_logit_lpmf({x} | {n}, {p})",
-        "Poisson": "poisson_lpmf({x} | {rate})",
-        "NegativeBinomial": "neg_binomial_2_lpmf({x} | {mean}, {dispersion})",
-    }
+    functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -185,7 +146,7 @@ class _StanWriter(Writer):
             if not number.axes and not vector.variables:
                 # rep_vector lets stanc keep the values and their adjoints as whole arrays, from here on.
                 return f"{self.operand(vector)} .* rep_vector({self.text(number)}, {self.lengths[expr.axes[0]]})"
-        if not expr.axes or (len(expr.axes) <= 2 and expr.op not in _SCALAR_ONLY):
+        if not expr.axes or (len(expr.axes) <= 2 and expr.op not in vocabulary.SCALAR_ONLY):
             return self._formula(expr, lambda arg, on_right: self._broadcast(arg, expr.axes, expr.op, on_right))
         return self._loop(
             self.new_name(expr), expr.axes, self._formula(expr, lambda arg, _: self._element(arg), scalar=True)

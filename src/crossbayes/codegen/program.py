@@ -17,6 +17,7 @@ from crossbayes.ir.distribution import Discrete
 from crossbayes.ir.domains import COUNT
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import ZERO, Expr, as_expr, input_leaf, position, walk
+from crossbayes.ir.flat import flattened
 from crossbayes.ir.functions import named, reduce, sum_over
 from crossbayes.ir.spec import Site, Spec
 
@@ -94,9 +95,13 @@ def program_for(spec: Spec, *, tabulate: bool = False) -> Program:
         spec, choice = _choice(spec, site, tabulate=tabulate)
         choices.append(choice)
     native = [site for site in spec.sites if not site.observed or site.distribution.standard]
-    factors = [*spec.factors, *(site.as_factor() for site in spec.sites if site not in native)]
+    factors = [*spec.factors, *(site.as_factor() for site in spec.sites if not site.distribution.standard)]
     log_density = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
-    sites = tuple(map(hoist.site, native))
+    # A parameter of a family that the frameworks lack keeps only its range. Its density is among the factors.
+    bare = (
+        site if site.distribution.standard else replace(site, distribution=flattened(site.scalar)) for site in native
+    )
+    sites = tuple(map(hoist.site, bare))
     choices = [
         choice._replace(first=hoist(choice.first), prior=hoist(choice.prior), likelihood=hoist(choice.likelihood))
         for choice in choices

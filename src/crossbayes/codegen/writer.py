@@ -37,6 +37,8 @@ class Writer(ABC):
         self._uses = Counter(arg for expr in walk(*roots) for arg in expr.args) + Counter(roots)
         self.absorbed: set[Expr] = set()
         """The nodes that `compute` does as part of the operation that uses them."""
+        self.operations: set[ops.Operation] = set()
+        """Those that have been written."""
         self._stored: dict[Expr, str] = {}
         self._wanted = {expr.args[0]: expr.attr for expr in walk(*roots) if expr.op is ops.NAMED}
 
@@ -69,6 +71,7 @@ class Writer(ABC):
             return self.program.identifiers[expr.attr] if expr.variables else str(expr.attr)
         for node in walk(expr, descend=lambda node: node not in self._stored):
             if node.args and node not in self._stored and (node is expr or node not in self.absorbed):
+                self.operations.add(node.op)
                 text = self.identifier(node.args[0]) if node.op is ops.NAMED else self.compute(node)
                 if not text.isidentifier() and (self._uses[node] > 1 or len(text) > _LONGEST_INLINE):
                     self._store(node, text)

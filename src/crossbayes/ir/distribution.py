@@ -75,6 +75,10 @@ class Distribution:
         """Data for a site whose value `own` is a `Compound`. `priors` has the distribution of each latent variable."""
         raise UnsupportedError(f"{type(self).__name__} cannot be simulated")
 
+    def of(self, value: Expr | Compound) -> "Distribution":
+        """The distribution of this very value, which matters to one whose members depend on each other."""
+        return self
+
     def placed(self, plates: Axes) -> Self:
         """The distribution of a variable that is declared inside these plates."""
         return self

@@ -79,6 +79,11 @@ class Expr:
             self._kernel = self.op.kernel(Signature(self.attr, [arg.axes for arg in self.args], self.axes))
         return self._kernel
 
+    @property
+    def mixes(self) -> Axes:
+        """The axes along which this operation combines or reorders members."""
+        return self.op.mixes(self.attr)
+
     def with_args(self, args: Iterable["Expr"]) -> "Expr":
         """The same operation on other arguments."""
         args = tuple(args)
@@ -86,7 +91,8 @@ class Expr:
             return self
         if self.op is ops.DERIVED:
             return node(self.op, args, self.attr, self.axes)
-        return apply(self.op, *args, attr=self.attr)
+        rebuilt: Expr = self.op.rebuild(self, args) if self.op.rebuild else apply(self.op, *args, attr=self.attr)
+        return rebuilt
 
     def __eq__(self, other: Operand) -> "Expr":  # type: ignore[override]
         return apply(ops.EQ, self, other)

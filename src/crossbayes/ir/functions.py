@@ -107,6 +107,30 @@ def pick(probabilities: Expr, axis: Axis, uniform: Expr) -> Expr:
     return apply(ops.PICK, probabilities, uniform, attr=axis)
 
 
+def cumulative_sum(values: Operand, axis: Axis) -> Expr:
+    """The total up to and including each member."""
+    return apply(ops.CUMSUM, spread(as_expr(values), [axis]), attr=axis)
+
+
+def cholesky(matrix: Expr, rows: Axis, columns: Axis) -> Expr:
+    """The lower factor of a symmetric matrix, along the same axes. It is NaN unless that is positive definite."""
+    return apply(ops.CHOLESKY, spread(matrix, [rows, columns]), attr=(rows, columns))
+
+
+def solve_lower(factor: Expr, values: Expr, rows: Axis, columns: Axis) -> Expr:
+    """The x, along `columns`, for which factor @ x = values. `values` is along `rows`, and not along `columns`."""
+    return apply(ops.SOLVE, factor, spread(values, [rows]), attr=(rows, columns))
+
+
+def previous(values: Expr, axis: Axis) -> Expr:
+    """The value of the member before. The first member has its own."""
+    return take(values, axis, place_before(axis))
+
+
+def place_before(axis: Axis) -> Expr:
+    return named("previous", maximum(position(axis) - 1, 0))
+
+
 def named(name: str, values: Expr) -> Expr:
     """Give generated code a name for this value."""
     return apply(ops.NAMED, values, attr=name)

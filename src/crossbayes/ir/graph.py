@@ -54,9 +54,7 @@ def _substitute(root: Expr, replacements: frozenset[tuple[Expr, Expr]]) -> Expr:
 def combines_members(expr: Expr, variable: Expr) -> bool:
     """Whether `expr` sums over or indexes the members of a variable, rather than taking each alone."""
     return any(
-        (node.op in ops.REDUCTIONS or node.op is ops.TAKE)
-        and node.attr in variable.axes
-        and variable in node.args[0].variables
+        set(node.mixes) & set(variable.axes) and variable in (node.args[0] if node.op is ops.TAKE else node).variables
         for node in walk(expr)
     )
 

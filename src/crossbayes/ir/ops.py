@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import special as scipy_special
 
-from crossbayes.ir import bounds, kernels, special
-from crossbayes.ir.axes import Axes, union, without
+from crossbayes.ir import bounds, kernels, matrices, special
+from crossbayes.ir.axes import Axes, Axis, union, without
 from crossbayes.ir.bounds import increasing, increasing_from
 from crossbayes.ir.kernels import Kernel, Signature
 
@@ -49,6 +49,10 @@ class Operation:
     expansion: Callable[..., Value] | None = None
     """The same value in simpler operations, where their derivative keeps more digits."""
     symbol: str = ""
+    mixes: Callable[[Any], Axes] = lambda attr: (attr,) if isinstance(attr, Axis) else ()
+    """From the node's attribute, the axes along which one member of the result depends on others of the arguments."""
+    rebuild: Callable[[Value, tuple[Value, ...]], Value] | None = None
+    """The node with other arguments, where its attribute must change with them."""
 
     def __post_init__(self) -> None:
         BY_NAME[self.name] = self
@@ -95,6 +99,15 @@ def _product_rule(node: Value, rates: Sequence[Value | None]) -> Value:
 
 def _softmax_rule(node: Value, rates: Sequence[Value | None]) -> Value:
     return DOT(EXP(node.args[0] - node), rates[0], attr=node.attr)
+
+
+def _cholesky_rule(node: Value, rates: Sequence[Value | None]) -> Value:
+    return CHOLESKY_RATE(node, rates[0], attr=node.attr)
+
+
+def _solve_rule(node: Value, rates: Sequence[Value | None]) -> Value:
+    moved = 0 if rates[0] is None else DOT(rates[0], node, attr=node.attr[1])
+    return SOLVE(node.args[0], (0 if rates[1] is None else rates[1]) - moved, attr=node.attr)
 
 
 def _reduced(axis: Any, *axes: Axes) -> Axes:
@@ -165,6 +178,15 @@ SUM = Operation("sum", kernels.reducing(np.add.reduce), _linear, bounds.total, _
 MAX = Operation("max", kernels.reducing(np.maximum.reduce), None, increasing, _reduced, _first)
 LOGSUMEXP = Operation("logsumexp", kernels.reducing(kernels.logsumexp), _softmax_rule, increasing, _reduced)
 DOT = Operation("dot", kernels.dot, _product_rule, bounds.dot, _reduced)
+CUMSUM = Operation("cumsum", kernels.reducing(np.cumsum), _linear, bounds.total, type=_arithmetic)
+
+# Their attribute is the axes of a square matrix: that of its rows, and that of its columns.
+CHOLESKY = Operation("cholesky", matrices.cholesky, _cholesky_rule, mixes=tuple)
+"""The lower factor of a symmetric matrix. It is NaN unless the matrix is positive definite."""
+CHOLESKY_RATE = Operation("cholesky_rate", matrices.cholesky_rate, mixes=tuple)
+"""How fast that factor changes, given the factor and how fast the matrix does."""
+SOLVE = Operation("solve", matrices.solve, _solve_rule, axes=lambda attr, *axes: _reduced(attr[0], *axes), mixes=tuple)
+"""The x along the columns for which L x = b, where L is lower triangular and b is along the rows."""
 
 TAKE = Operation("take", kernels.take, _linear, bounds.take, lambda axis, x, i: union(without(x, axis), i), _first)
 """values[index], along the axis that is its attribute."""

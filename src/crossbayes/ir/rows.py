@@ -34,7 +34,7 @@ class Rows:
                 continue
             if is_key(expr) and all(leaf.axes for leaf in expr.leaves):  # a scalar input may be swept
                 keys[expr] = None
-            elif is_key(expr) or not expr.args or expr.op is ops.DERIVED or expr.attr == plate:
+            elif is_key(expr) or not expr.args or expr.op is ops.DERIVED or plate in expr.mixes:
                 return None
         return cls(plate, tuple(keys)) if keys else None
 

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, cast
 
@@ -137,8 +137,8 @@ class Model:
             value = distribution.declare(name, plates, observed=observed)
             if observed:
                 self._data.append(Data(name, value, tuple(self._open)))
-            site = Site(name, distribution.placed(plates), value, plates, observed, _caller())
-            checks.site(site)
+            site = Site(name, distribution.of(value).placed(plates), value, plates, observed, _caller())
+            replace(checks, sites=[*self._sites, site]).site(site)
         for leaf in () if isinstance(value, Expr) else value.leaves:
             self._claim(leaf.attr)
         self._sites.append(site)

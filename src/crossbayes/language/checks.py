@@ -11,7 +11,7 @@ from crossbayes.ir.distribution import Discrete, Scalar
 from crossbayes.ir.domains import Domain, Requirement, is_finite, is_whole
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import Expr, position, walk
-from crossbayes.ir.functions import integers, maximum, minimum, sum_over
+from crossbayes.ir.functions import integers, maximum, minimum, place_before, sum_over
 from crossbayes.ir.graph import factors, substitute, terms
 from crossbayes.ir.spec import Data, Site
 from crossbayes.language.discrete import Binomial
@@ -101,6 +101,8 @@ class Checks:
 
     def _index(self, values: Expr, index: Expr, plate: Axis) -> None:
         """Out of range, NumPy would wrap round, JAX would clamp and Stan would stop."""
+        if index is place_before(plate):
+            return
         if continuous := self._continuous(index):
             raise SpecError(f"an index must be a whole number, but {continuous[0]} is continuous; use where(...)")
         for item in self.data:

@@ -1,0 +1,36 @@
+"""How NumPyro spells each operation and each standard family. An operation that is left out keeps its name."""
+
+FUNCTIONS = {
+    "pow": "jnp.power({}, {})",
+    "sigmoid": "jax.nn.sigmoid({})",
+    "softplus": "jax.nn.softplus({})",
+    "lgamma": "special.gammaln({})",
+    "digamma": "special.digamma({})",
+    "log_rising": "log_rising({}, {})",
+    "log_falling": "log_falling({}, {})",
+    "lt": "({} < {}).astype(float)",
+    "le": "({} <= {}).astype(float)",
+    "eq": "({} == {}).astype(float)",
+    "where": "jnp.where({}, {}, {})",
+    "logaddexp": "jnp.logaddexp({}, {})",
+    "sum": "jnp.sum({}, {})",
+    "logsumexp": "special.logsumexp({}, {})",
+}
+DISTRIBUTIONS = {
+    "Normal": "Normal(loc={loc}, scale={scale})",
+    "HalfNormal": "HalfNormal(scale={scale})",
+    "LogNormal": "LogNormal(loc={loc}, scale={scale})",
+    "Cauchy": "Cauchy(loc={loc}, scale={scale})",
+    "HalfCauchy": "HalfCauchy(scale={scale})",
+    "StudentT": "StudentT(df={df}, loc={loc}, scale={scale})",
+    "Exponential": "Exponential(rate={rate})",
+    "Gamma": "Gamma(concentration={shape}, rate={rate})",
+    "Beta": "Beta(concentration1={a}, concentration0={b})",
+    "Uniform": "Uniform(low={low}, high={high})",
+    "Bernoulli": "Bernoulli(probs={p})",
+    "Bernoulli logit": "Bernoulli(logits={p})",
+    "Binomial": "Binomial(total_count={n}, probs={p})",
+    "Binomial logit": "Binomial(total_count={n}, logits={p})",
+    "Poisson": "Poisson(rate={rate})",
+    "NegativeBinomial": "NegativeBinomialLogits({dispersion}, logits=jnp.log({mean}) - jnp.log({dispersion}))",
+}
