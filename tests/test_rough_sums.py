@@ -23,6 +23,7 @@ from crossbayes.language import (
     SymmetricDirichlet,
     UnlabelledMultinomial,
 )
+from crossbayes.partitions.thinned import ThinnedMarginal
 from crossbayes.results.draws import SampledPosterior
 
 TOP = 3000
@@ -114,7 +115,7 @@ QUESTIONS = {
 @pytest.mark.parametrize("copies", [1, 7], ids=["by member", "in shared rows"])
 def test_questions_given_draws(name, copies):
     problem = problem_of(SPEC, BAGS * copies)
-    assert problem.marginalised.marginals[0].on_nodes
+    assert isinstance(problem.marginalised.marginals[0], ThinnedMarginal)
     posterior, question = at_alphas(problem), QUESTIONS[name](InSpec, SPEC["k"], SPEC["alpha"], SPEC["limit"])
     for bag, (counts, found) in enumerate(zip(BAGS * copies, posterior.mean(question), strict=True)):
         values = QUESTIONS[name](InNumPy, K, ALPHAS[:, None], 150 + 37 * bag)
@@ -185,7 +186,7 @@ def test_nodes_serve_only_a_smooth_density(name):
     parts, log_weights, smooth = DENSITIES[name]
     log_weights = np.where(SPARSE[1:], 0, -np.inf) if name == "three values" else log_weights
     problem = problem_of(model(**parts), census=[400, 400], table=SPARSE)
-    assert smooth in (None, problem.marginalised.marginals[0].on_nodes)
+    assert smooth in (None, isinstance(problem.marginalised.marginals[0], ThinnedMarginal))
     pmf = at_alphas(problem).pmf("k")
     for bag, counts in enumerate(BAGS):
         wanted = softmax(log_terms(counts, ALPHAS) + log_weights, axis=1).mean(axis=0).cumsum()
