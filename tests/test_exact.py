@@ -3,9 +3,7 @@ import pytest
 from scipy import stats
 
 from crossbayes import Settings, infer, solve
-from crossbayes.errors import FitError
 from crossbayes.language import Bernoulli, HalfCauchy, Model, Normal
-from crossbayes.math import where
 from crossbayes.models.bags.sweep import PAPER_GRID, paper_runs, sweep
 from tests import oracle
 from tests.bags import SKEWED, bag_problem, reference
@@ -77,24 +75,6 @@ def test_every_draw_of_a_plate_follows_its_conditional():
 def test_draws_follow_the_distribution_between_the_nodes_too():
     posterior = solve(bag_problem([[1]], shape=25), Settings(draws=250_000))
     assert stats.kstest(posterior.draws("alpha").ravel(), stats.gamma(25, scale=1 / 2.5).cdf).pvalue > 1e-3
-
-
-def test_a_distant_mode_is_not_missed():
-    m = Model()
-    x = m.sample("x", Normal(loc=where(m.sample("z", Bernoulli(p=0.5)), 100, 0), scale=1))
-    m.observe("y", Normal(loc=x, scale=10))
-    with pytest.raises(FitError, match="separate modes"):
-        infer(m.build(), {"y": 100}, Settings())
-    assert infer(m.build(), {"y": 0}, Settings()).mean("x") == pytest.approx(0, abs=1e-9)
-
-
-def test_a_second_mode_of_a_member_is_not_missed():
-    m = Model()
-    noise = m.sample("noise", Normal(loc=0, scale=0.01))
-    with m.plate("member"):
-        m.observe("y", Normal(loc=m.sample("x", Normal(loc=1, scale=10)) ** 2 + noise, scale=0.1))
-    with pytest.raises(FitError, match="separate modes"):
-        infer(m.build(), {"y": [4, 25, 100]}, Settings())
 
 
 def test_quantiles_of_a_member_whose_prior_is_a_mixture():

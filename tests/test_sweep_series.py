@@ -7,13 +7,14 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from crossbayes import Settings, infer, sweeps
+from crossbayes import Settings, infer
 from crossbayes.backend import load_backend
 from crossbayes.language import Bernoulli, Gamma, Model, Normal, Poisson
 from crossbayes.math import exp, total, where
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.bags.sweep import MEANS, Grid, plan
 from crossbayes.sweeps import Run, Sweep
+from crossbayes.sweeps import sweep as sweeps
 from tests.bags import PRIOR, SKEWED
 
 Y = [1.0, 4.0, 2.0, 7.0]
@@ -127,7 +128,7 @@ def test_the_far_nodes_of_a_vague_run_do_not_spoil_a_later_mean():
     assert table["growth"][1] == pytest.approx((1 - 1 / 100.011) ** -303, rel=1e-8)
 
 
-def test_a_run_with_two_modes_fails_alone():
+def test_a_run_with_two_modes_is_solved_with_the_rest():
     m = Model()
     x = m.sample("x", Normal(loc=1, scale=10))
     with m.plate("member"):
@@ -135,7 +136,7 @@ def test_a_run_with_two_modes_fails_alone():
     trials = [Run({}, {"weight": [0, 1][:n], "y": [0, 100][:n]}) for n in (1, 2)]
     table = Sweep(m.build(), trials, {}, {"x": "x"}).run(Settings())
     assert table["x"][0] == pytest.approx(1, abs=1e-9)
-    assert not table["error"][0] and "separate modes" in table["error"][1]
+    assert table["x"][1] == pytest.approx(10 * np.tanh(0.1), abs=1e-5)  # the prior's odds of +10 against -10
 
 
 def test_a_run_sent_to_a_worker_gives_the_same_digits(monkeypatch):

@@ -24,7 +24,7 @@ _DIRECTION = Axis(Level.POINT, 1, "direction")
 
 class Exact:
     def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> Integrated:
-        return Integrated(problem, settings)
+        return Integrated(problem, settings, progress=progress)
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         spec = problem.differentiable("marginalise")

@@ -1,17 +1,25 @@
 """Which parameters are integrated together, and which terms of the log density belong to each group."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import numpy as np
+
+from crossbayes.compiler.collect import collect
+from crossbayes.compiler.pipeline import marginalised
 from crossbayes.errors import UnsupportedError
+from crossbayes.inference.problem import Problem
 from crossbayes.ir import ops
-from crossbayes.ir.axes import Axis, without
+from crossbayes.ir.arrays import Array
+from crossbayes.ir.axes import Axes, Axis, Level, alignment, without
 from crossbayes.ir.distribution import Factor
 from crossbayes.ir.domains import is_finite
-from crossbayes.ir.expr import ZERO, Expr, position, walk
-from crossbayes.ir.functions import scatter, sum_over
-from crossbayes.ir.graph import terms
-from crossbayes.ir.spec import Site, Spec
+from crossbayes.ir.expr import ONE, ZERO, Expr, position, variable_leaf, walk
+from crossbayes.ir.functions import scatter, sigmoid, sum_over
+from crossbayes.ir.graph import rewrite, substitute, terms
+from crossbayes.ir.spec import Holds, Site, Spec
+from crossbayes.ir.transforms import constrain
 
 MAX_COUPLED = 3
 
@@ -23,15 +31,94 @@ class Block:
     plate: Axis | None
     sites: tuple[Site, ...]
     log_density: Expr
+    tilt: Expr = ZERO
+    """The log of a factor that draws the nodes to where some quantity matters. It is divided out of the weights."""
+    monotone_tilt: bool = True
 
     @property
     def bounded(self) -> bool:
         return all(is_finite(site.scalar.support[1]) for site in self.sites)
 
 
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A block's parameters, written in terms of unconstrained leaves that run over its nodes."""
+
+    cases: Axes
+    """The axes along which each case has nodes of its own."""
+    nodes: Axes
+    leaves: tuple[Expr, ...]
+    values: Mapping[Expr, Expr]
+    """What stands for each parameter of this block, and of the one outside it."""
+    log_density: Expr
+    """With the Jacobian."""
+    log_prior: Expr
+    """The part of that which the block's own sites give."""
+    tilt: Expr
+
+    def at(self, points: Sequence[Array]) -> dict[Expr, Array]:
+        """The value of each leaf, from arrays of shape (*cases, *nodes) that end at the leaf's last axis."""
+        return {
+            leaf: arrange(x, self.cases + self.nodes[: i + 1], leaf.axes)
+            for i, (leaf, x) in enumerate(zip(self.leaves, points, strict=True))
+        }
+
+
 @lru_cache(maxsize=256)
-def blocks(spec: Spec, first: str | None = None) -> tuple[Block, ...]:
+def place(block: Block, cases: Axes, outside: frozenset[tuple[Expr, Expr]], *, flat: bool) -> Placement:
+    """The nodes lie along one axis if they are `flat`, and otherwise along one for each parameter."""
+    first, count = 4 if block.plate else 1, 1 if flat else len(block.sites)
+    nodes = tuple(Axis(Level.POINT, first + i, "node") for i in range(count))
+    leaves = tuple(variable_leaf(f"free {site.name}", cases + nodes[: i + 1]) for i, site in enumerate(block.sites))
+    values, jacobians = dict(outside), ZERO
+    for site, leaf in zip(block.sites, leaves, strict=True):
+        values[site.leaf], log_jacobian = constrain(site, leaf)
+        jacobians += log_jacobian
+    priors = sum((site.as_factor().log_density for site in block.sites), ZERO)
+    exprs = (block.log_density + jacobians, priors + jacobians, block.tilt)
+    return Placement(cases, nodes, leaves, values, *(placed(expr, values) for expr in exprs))
+
+
+def placed(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
+    return _with_exact_complements(substitute(expr, values))
+
+
+@lru_cache(maxsize=1024)
+def _with_exact_complements(expr: Expr) -> Expr:
+    """Nodes reach far past where 1 - sigmoid(x) rounds to 0."""
+
+    def rule(node: Expr) -> Expr:
+        is_complement = node.op is ops.SUB and node.args[0] is ONE and node.args[1].op is ops.SIGMOID
+        return sigmoid(-node.args[1].args[0]) if is_complement else node
+
+    return rewrite(expr, rule)
+
+
+def arrange(array: Array, axes: Axes, wanted: Axes) -> Array:
+    """Reorder an array's dimensions, adding one of length 1 for each wanted axis that it lacks."""
+    present = tuple(axis for axis in wanted if axis in axes)
+    return np.asarray(array).transpose([axes.index(axis) for axis in present])[(*alignment(present, wanted), ...)]
+
+
+def blocks(problem: Problem, first: str | None = None) -> tuple[Block, ...]:
     """The global block, with the parameter `first` leading it, and then one for each plate that has parameters."""
+    spec = problem.marginalised
+    if collect in problem.optimisations and any(site.observed and site.plates for site in spec.sites):
+        spec = marginalised(problem.stabilised, problem.holds, (*problem.optimisations, _collect_observations))
+    return _blocks(spec, first)
+
+
+def _collect_observations(spec: Spec, holds: Holds) -> Spec:
+    """The pass that reduces to sufficient statistics the observations that a sampler would get as they are."""
+    local = {site.leaf for site in spec.parameters if site.plates}
+    moved = [site for site in spec.sites if site.observed and local.isdisjoint(site.as_factor().log_density.variables)]
+    collected = collect(replace(spec, factors=tuple(site.as_factor() for site in moved), marginals=()), holds)
+    sites = tuple(site for site in spec.sites if site not in moved)
+    return replace(spec, sites=sites, factors=spec.factors + collected.factors)
+
+
+@lru_cache(maxsize=256)
+def _blocks(spec: Spec, first: str | None) -> tuple[Block, ...]:
     groups: dict[Axis | None, list[Site]] = {None: []}
     for site in sorted(spec.parameters, key=lambda site: site.name != first):
         if len(site.plates) > 1:
@@ -45,8 +132,11 @@ def blocks(spec: Spec, first: str | None = None) -> tuple[Block, ...]:
 
     densities = dict.fromkeys(groups, ZERO)
     for factor in (*(site.as_factor() for site in spec.sites), *spec.factors):
+        own = {variable.axes[0] for variable in factor.log_density.variables if variable.axes} & set(factor.plates)
         for term in terms(factor.log_density):
             plate, density = _by_owner(Factor(factor.name, term, factor.plates))
+            if plate is None and len(own) == 1:  # a member's density keeps its normalising terms
+                (plate,), density = own, sum_over(term, *without(factor.plates, *own))
             densities[plate] += density
     return tuple(Block(plate, tuple(sites), densities[plate]) for plate, sites in groups.items())
 

@@ -1,183 +1,279 @@
 """Quadrature over the global parameters and, at each of their nodes, over the parameters of each plate."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import zip_longest
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from crossbayes.backends.exact.layout import Block
-from crossbayes.backends.exact.modes import refuse_other_modes, refuse_other_modes_of_members, scouting_grid
-from crossbayes.backends.exact.rule import Grid, Rule, integrate
+from crossbayes.backends.exact.budget import Budget, operations
+from crossbayes.backends.exact.integrand import MAX_ERROR, NO_PROBABILITY, Integrand, Rule
+from crossbayes.backends.exact.layout import Block, Placement
+from crossbayes.backends.exact.search import Bounds, Boxes
+from crossbayes.backends.exact.structure import has_plain_priors, has_wide_basins
+from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Trapezoid, stretch
+from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.axes import Axes, Axis, Level, alignment
-from crossbayes.ir.domains import is_finite
+from crossbayes.ir.axes import Axis
 from crossbayes.ir.evaluate import Evaluator
-from crossbayes.ir.expr import Expr, variable_leaf
-from crossbayes.ir.graph import small_terms_first, substitute
-from crossbayes.ir.transforms import constrain
+from crossbayes.ir.expr import ZERO, Expr
+from crossbayes.ir.transforms import unconstrain
 
 _MANY_MEMBERS = 500
-"""With a sum for each of this many, nodes are dear and the posterior too narrow for any first grid to finish."""
+"""With a sum for each of this many, nodes are costly and the posterior too narrow for any first lattice to finish."""
+_TYPICAL_NODES, _TYPICAL_EVALUATIONS = 35, 4
+"""Along each variable, and of the whole integrand."""
+_LADDER = stretch(np.arange(-30, 30.1, 1.5))
+_MOST_OBSERVED, _MOST_CLIMBS = 60, 8
+_NEGLIGIBLE = 28
 
 
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """A block's parameters, written in terms of leaves that run over its nodes."""
-
-    cases: Axes
-    """The axes along which each case has nodes of its own."""
-    nodes: Axes
-    leaves: tuple[Expr, ...]
-    values: Mapping[Expr, Expr]
-    """What stands for each parameter of this block, and of the one outside it."""
-    log_density: Expr
-    """With the Jacobian."""
-
-    def at(self, evaluator: Evaluator, grid: Grid) -> Evaluator:
-        return evaluator.given(
-            {
-                leaf: arrange(points, self.cases + self.nodes[: i + 1], leaf.axes)
-                for i, (leaf, points) in enumerate(zip(self.leaves, grid.points, strict=True))
-            }
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Integral:
+class Integral(NamedTuple):
+    block: Block
     placement: Placement
     rule: Rule
 
 
-def arrange(array: Array, axes: Axes, wanted: Axes) -> Array:
-    """Reorder an array's dimensions, adding one of length 1 for each wanted axis that it lacks."""
-    present = tuple(axis for axis in wanted if axis in axes)
-    return np.asarray(array).transpose([axes.index(axis) for axis in present])[(*alignment(present, wanted), ...)]
+class Solution(NamedTuple):
+    evaluator: Evaluator
+    """It knows every node."""
+    integrals: tuple[Integral, ...]
+    """That of the global parameters, and then each plate's."""
 
 
-@lru_cache(maxsize=256)
-def place(block: Block, cases: Axes = (), outside: frozenset[tuple[Expr, Expr]] = frozenset()) -> Placement:
-    first = 4 if block.plate else 1
-    nodes = tuple(Axis(Level.POINT, first + i, f"{site.name} node") for i, site in enumerate(block.sites))
-    leaves = tuple(variable_leaf(f"free {site.name}", cases + nodes[: i + 1]) for i, site in enumerate(block.sites))
-    values, log_density = dict(outside), block.log_density
-    for site, leaf in zip(block.sites, leaves, strict=True):
-        values[site.leaf], log_jacobian = constrain(site, leaf)
-        log_density += log_jacobian
-    return Placement(cases, nodes, leaves, values, substitute(log_density, values))
+def integrate(
+    problem: Problem, blocks: tuple[Block, ...], budget: Budget, evaluator: Evaluator, start: Frame
+) -> Solution:
+    """`evaluator` knows the data, and `start` is where the search for the global parameters begins."""
+    fits, count = dict(zip(problem.grid_axes, problem.shape, strict=True)), len(blocks[0].sites)
+    if blocks[1:] or count > 1:
+        _forecast(problem, blocks, budget)
+    costly = blocks[1:] or (problem.marginalised.marginals and max(problem.sizes.values(), default=1) > _MANY_MEMBERS)
+    # Members are searched once, at the final global nodes. Only if they hid something is it done at every step.
+    for careful in (False, True):
+        integrand = _Globals(problem, blocks[0], budget, evaluator, fits, plates=blocks[1:], careful=careful)
+        rule = integrand.checked(integrand.trapezoid(start, FINE if count == 1 and not costly else COARSE))
+        if not np.isfinite(rule.log_integral).all():
+            raise FitError(NO_PROBABILITY)
+        final = integrand.final(rule)
+        if all(members.checked(own) is own for members, own in final.unchecked):
+            break
+    return Solution(final.evaluator, (Integral(blocks[0], integrand.placement(flat=rule.flat), rule), *final.inner))
 
 
-def integrate_globals(problem: Problem, blocks: tuple[Block, ...]) -> tuple[Evaluator, list[Integral]]:
-    """An evaluator that knows every node, and the integral of each block."""
-    placement = place(blocks[0])
-    axes = problem.grid_axes + placement.nodes
-    log_density = small_terms_first(problem.lift(placement.log_density))
-    evaluator, inner = problem.evaluator, list[Integral]()
-    first: list[tuple[Grid, Array]] = []
-
-    def log_integrand(grid: Grid, rough: bool) -> Array:
-        nonlocal evaluator, inner
-        evaluator = placement.at(problem.evaluator, grid)
-        shape = problem.shape + tuple(map(len, grid.t))
-        total = np.broadcast_to(arrange(evaluator.blockwise(log_density), log_density.axes, axes), shape)
-        starts, inner = [typical_frame(each.rule) for each in inner], []
-        for block, start in zip_longest(blocks[1:], starts):
-
-            def relevance(log_integrals: Array, outer: Array = total) -> Array:
-                return _relative(outer + log_integrals.sum(axis=-1) + grid.log_volumes, len(grid.t))[..., None]
-
-            sizes = dict(zip(axes, shape, strict=True))
-            integral = integrate_plate(problem, block, evaluator, placement.values, sizes, start, rough, relevance)
-            inner.append(integral)
-            total = total + integral.rule.log_integral.sum(axis=-1)
-            evaluator = integral.placement.at(evaluator, integral.rule.grid)
-        if not first:
-            first.append((grid, total))
-        return total
-
-    costly = bool(problem.marginalised.marginals) and max(problem.sizes.values(), default=1) > _MANY_MEMBERS
-    rule = integrate(log_integrand, len(placement.nodes), bounded=blocks[0].bounded, costly=costly)
-    result = evaluator, [Integral(placement, rule), *inner]
-    if rule.grid is not first[0][0]:
-        refuse_other_modes(log_integrand, *first[0], rule)
-    if not all(is_finite(site.scalar.support[0]) for site in blocks[0].sites):
-        scout = scouting_grid(blocks[0].sites)
-        with np.errstate(all="ignore"):
-            refuse_other_modes(log_integrand, scout, log_integrand(scout, True), rule)
-    for block, integral in zip(blocks[1:], result[1][1:], strict=True):
-        _scout_plate(problem, block, result[0], result[1][0], integral)
-    return result
-
-
-def _scout_plate(problem: Problem, block: Block, evaluator: Evaluator, outer: Integral, inner: Integral) -> None:
-    """Look for a second mode in each member, at the most probable node of the global parameters."""
-    weights = outer.rule.weights.sum(axis=tuple(range(len(problem.shape))))
-    best = tuple(slice(i, i + 1) for i in np.unravel_index(weights.argmax(), weights.shape))
-    fixed = evaluator.given({leaf: evaluator(leaf)[best[: len(leaf.axes)]] for leaf in outer.placement.leaves})
-    at, rule = (slice(None),) * len(problem.shape) + best, inner.rule
-    rule = Rule(
-        Grid(rule.grid.centre[at], rule.grid.scale[at], rule.grid.ticks), rule.weights[at], rule.log_integral[at], 0
-    )
-    cases, log_integrand = rule.log_integral.shape, _plate_integrand(problem, inner.placement, fixed)
-
-    def for_every_member(grid: Grid, rough: bool) -> Array:
-        return log_integrand(grid.for_cases(cases), rough)
-
-    with np.errstate(all="ignore"):
-        refuse_other_modes_of_members(for_every_member, scouting_grid(block.sites), rule)
-
-
-def _plate_integrand(problem: Problem, placement: Placement, evaluator: Evaluator) -> Callable[[Grid, bool], Array]:
-    log_density = small_terms_first(problem.lift(placement.log_density))
-
-    def log_integrand(grid: Grid, _: bool) -> Array:
-        values = placement.at(evaluator, grid).blockwise(log_density)
-        return arrange(values, log_density.axes, placement.cases + placement.nodes)
-
-    return log_integrand
-
-
-def integrate_plate(
+def members_of(
     problem: Problem,
     block: Block,
+    budget: Budget,
     evaluator: Evaluator,
     outside: Mapping[Expr, Expr],
-    sizes: Mapping[Axis, int],
-    start: Grid | None = None,
-    rough: bool = False,
-    relevance: Callable[[Array], Array] = np.ones_like,
-) -> Integral:
-    """Integrate each member of a plate, at each value of the global parameters along the axes of `sizes`."""
+    outer: Mapping[Axis, int],
+    log_weights: Array | None = None,
+) -> Integrand:
+    """The density of each member of a plate, at each value of the global parameters along the axes of `outer`.
+
+    `log_weights` are those of the global nodes without this plate. They say where less accuracy will do.
+    """
     assert block.plate is not None
-    placement = place(block, (*sizes, block.plate), frozenset(outside.items()))
-    cases = (*sizes.values(), problem.sizes[block.plate])
-    return Integral(
-        placement,
-        integrate(
-            _plate_integrand(problem, placement, evaluator),
-            len(block.sites),
-            cases=cases,
-            start=start,
-            rough=rough,
-            bounded=block.bounded,
-            relevance=relevance,
-        ),
+
+    def relevance(log_integrals: Array) -> Array:
+        if log_weights is None:
+            return np.ones_like(log_integrals)
+        logs = log_weights + log_integrals.sum(axis=-1)
+        logs, nodes = np.where(logs < np.inf, logs, -np.inf), tuple(range(len(problem.shape), logs.ndim))
+        return np.asarray(np.exp(logs - logs.max(axis=nodes, keepdims=True, initial=np.finfo(float).min))[..., None])
+
+    cases = {**outer, block.plate: problem.sizes[block.plate]}
+    return Integrand(problem, block, budget, evaluator, cases, outside, relevance)
+
+
+def typical_frame(rule: Rule) -> Frame:
+    """Each member's frame where the plate fitted best: a good start for the next set of global nodes."""
+    members, count = rule.log_integral.shape[-1], rule.frame.centre.shape[-1]
+    best = np.nan_to_num(rule.log_integral.reshape(-1, members).sum(axis=1), nan=-np.inf).argmax()
+    return Frame(
+        rule.frame.centre.reshape(-1, members, count)[best], rule.frame.scale.reshape(-1, members, count, count)[best]
     )
 
 
-def _relative(log_values: Array, dimensions: int) -> Array:
-    """Each value as a share of the largest along the last few dimensions."""
-    log_values = np.where(log_values < np.inf, log_values, -np.inf)
-    peak = log_values.max(axis=tuple(range(-dimensions, 0)), keepdims=True, initial=np.finfo(float).min)
-    return np.asarray(np.exp(log_values - peak))
+def cost_of_a_node(problem: Problem, block: Block) -> float:
+    """The operations that it takes to integrate a block at one node of the global parameters, in one fit."""
+    leaves = {site.leaf: np.zeros(problem.shape_of(site.leaf)) for site in problem.spec.parameters}
+    lengths = problem.evaluator.given(leaves).lengths(block.log_density)
+    own = _TYPICAL_EVALUATIONS * _TYPICAL_NODES ** len(block.sites) if block.plate else 1
+    return float(own * operations(block.log_density, lengths))
 
 
-def typical_frame(rule: Rule) -> Grid:
-    """Each member's frame where the plate fitted best: a good start for the next set of global nodes."""
-    members = rule.log_integral.shape[-1]
-    best = np.nan_to_num(rule.log_integral.reshape(-1, members).sum(axis=1), nan=-np.inf).argmax()
-    count = len(rule.grid.t)
-    centre, scale = rule.grid.centre.reshape(-1, members, count), rule.grid.scale.reshape(-1, members, count, count)
-    return Grid(centre[best], scale[best], rule.grid.ticks)
+def _forecast(problem: Problem, blocks: tuple[Block, ...], budget: Budget) -> None:
+    """Refuse at once what a typical run would not finish."""
+    nodes = _TYPICAL_NODES ** len(blocks[0].sites)
+    sizes = [problem.sizes[block.plate] * _TYPICAL_NODES ** len(block.sites) for block in blocks[1:] if block.plate]
+    each = sum(cost_of_a_node(problem, block) for block in blocks)
+    budget.require(_TYPICAL_EVALUATIONS * nodes * each, prod(problem.shape) * nodes * max(sizes, default=1))
+
+
+class _Evaluation(NamedTuple):
+    points: list[Array]
+    evaluator: Evaluator
+    inner: list[Integral]
+    unchecked: list[tuple[Integrand, Trapezoid]]
+
+
+@dataclass(eq=False)
+class _Globals(Integrand):
+    """The density of the global parameters, with those of the plates integrated out."""
+
+    plates: tuple[Block, ...] = ()
+    careful: bool = False
+    """Whether the members are searched at every evaluation."""
+    first: Array | None = None
+    """The log integrand on the first lattice."""
+    last: _Evaluation | None = None
+    most_from_plates: Array | float = -np.inf
+    starts: dict[Block, Frame] = field(default_factory=dict)
+
+    def at(self, points: list[Array], log_volumes: Array, *, flat: bool, rough: bool = False) -> Array:
+        placement, inner, unchecked = self.placement(flat=flat), [], []
+        evaluator = self.evaluator.given(placement.at(points))
+        total = direct = self.evaluate(placement, evaluator)
+        outer = dict(zip((*self.cases, *placement.nodes), total.shape, strict=True))
+        for block in self.plates:
+            members = members_of(
+                self.problem, block, self.budget, evaluator, placement.values, outer, total + log_volumes
+            )
+            careful = self.careful and not members.is_simple()
+            first = members.trapezoid(self.starts.get(block, Frame.unit(len(block.sites))), rough=rough and not careful)
+            rule = members.checked(first) if careful or not (first.converged or rough) else first
+            unchecked += [(members, first)] if rule is first and not careful else []
+            inner.append(Integral(block, members.placement(flat=rule.flat), rule))
+            self.starts[block] = typical_frame(rule)
+            total = total + rule.log_integral.sum(axis=-1)
+            evaluator = evaluator.given(inner[-1].placement.at(rule.points))
+        if self.plates:
+            with np.errstate(invalid="ignore"):
+                most = np.fmax.reduce((total - direct).reshape(prod(self.shape), -1), axis=1)
+            self.most_from_plates = np.fmax(self.most_from_plates, most)
+        self.first = total if self.first is None else self.first
+        self.last = self.last if rough else _Evaluation(points, evaluator, inner, unchecked)
+        return total
+
+    def final(self, rule: Rule) -> _Evaluation:
+        """The plates at the rule's own nodes."""
+        if self.last and self.last.points is rule.points:
+            return self.last
+        if not self.plates:
+            return _Evaluation(
+                rule.points, self.evaluator.given(self.placement(flat=rule.flat).at(rule.points)), [], []
+            )
+        self.at(rule.points, np.where(rule.weights > 0, 0, -np.inf), flat=rule.flat)
+        return self.final(rule)
+
+    def has_one_mode(self, rule: Trapezoid) -> bool:
+        if not self.block.sites:
+            return True
+        if self.plates:
+            return False
+        if has_wide_basins(self.problem.spec) and self.block.monotone_tilt:
+            assert self.first is not None
+            return rule.lattice.ticks == (FINE,) or self._has_one_peak(self.first)
+        return super().has_one_mode(rule)
+
+    def _has_one_peak(self, heights: Array) -> bool:
+        nodes = range(len(self.shape), heights.ndim)
+        profiles = (np.fmax.reduce(heights, axis=tuple(other for other in nodes if other != axis)) for axis in nodes)
+        return not any(_lesser_peaks(profile).any() for profile in profiles)
+
+    def on_boxes(self, rule: Trapezoid) -> Rule:
+        """An integral over members has no bounds to search by, so boxes are fitted round the modes that climbs find."""
+        if not self.plates:
+            return super().on_boxes(rule)
+        others = self._other_modes(rule)
+        if not others and self._direct_terms_are_plain(rule):
+            if rule.converged:
+                return rule
+            if rule.error < MAX_ERROR and len(self.block.sites) > 1:  # boxes would cost too much
+                return rule
+        domain, shear = self.domain(replace(rule, error=np.inf))
+        centres = np.array([frame.centre for frame in (rule.frame, *others)])[:, None]
+        scales = np.array([np.diag(frame.scale) for frame in (rule.frame, *others)])[:, None]
+
+        def bound(boxes: Boxes) -> Bounds:
+            direct = self.bounds(boxes, shear)
+            gaps = (np.maximum(boxes.low - centres, centres - boxes.high) / scales).max(axis=-1, keepdims=True)
+            bend = (boxes.widths / scales / np.maximum(gaps, 2)).max(axis=0) * len(shear) / 2
+            upper = direct.upper + np.asarray(self.most_from_plates)[boxes.case] + 10
+            return Bounds(upper, np.full(len(upper), -np.inf), direct.bend + bend, direct.broken)
+
+        boxes = self.search(bound, domain, np.ravel(rule.log_integral) - 5 * (not rule.converged))
+        return self.cubature(domain, shear).solve(boxes, self.shape, shear)
+
+    def _direct_terms_are_plain(self, rule: Trapezoid) -> bool:
+        """Whether nothing narrow lies in the terms that bypass the plates, or in the tilt."""
+        if not (has_plain_priors(self.block.sites, self.block.log_density) or self.is_simple()):
+            return False
+        if self.block.monotone_tilt:
+            return True
+        widths = 2 * np.sqrt((rule.frame.scale**2).sum(axis=1))
+        frames = zip(self.block.sites, rule.frame.centre.tolist(), widths.tolist(), strict=True)
+        normal = sum(
+            (-0.5 * ((unconstrain(site, site.leaf) - centre) / width) ** 2 for site, centre, width in frames), ZERO
+        )
+        alone = Integrand(
+            self.problem, replace(self.block, log_density=normal), self.budget, self.evaluator, self.cases
+        )
+        seen = alone.trapezoid(rule.frame)
+        return seen.converged and np.allclose(alone.on_boxes(seen).log_integral, seen.log_integral, rtol=0, atol=1e-7)
+
+    @np.errstate(all="ignore")
+    def _other_modes(self, rule: Trapezoid) -> list[Frame]:
+        """Scan each variable through the mode and the observed values, and climb from every lesser peak."""
+        (centre, scale), found, count = rule.frame, [], len(self.block.sites)
+        for axis, site in enumerate(self.block.sites):
+            line = (
+                centre[axis] + np.linalg.norm(scale[axis]) * _LADDER[:: 2 if has_wide_basins(self.problem.spec) else 1]
+            )
+            if not has_wide_basins(self.problem.spec):
+                observed = self.evaluator.given({site.leaf: self._observed()})(
+                    self.problem.lift(unconstrain(site, site.leaf))
+                )
+                line = np.concatenate([line, np.ravel(observed)])
+            line = np.unique(line[np.abs(line) < (1e30 if unconstrain(site, site.leaf) is site.leaf else 30)])
+            places = np.where(np.arange(count) == axis, line[:, None], centre)
+            points = [np.broadcast_to(x, (*self.shape, len(line))) for x in places.T]
+            careful, self.careful = self.careful, True  # far from the mode, a member's mass may be anywhere
+            heights = self.at(points, np.zeros(len(line)), flat=True, rough=True).reshape(-1, len(line))
+            self.careful = careful
+            suspects = np.flatnonzero(_lesser_peaks(heights).any(axis=0) | self._unreached(rule, places, heights))
+            for index in suspects[np.argsort(-heights.max(axis=0)[suspects])][:_MOST_CLIMBS]:
+                width = np.diff(line)[max(index - 1, 0) : index + 1].min() / 10
+                start = Frame(places[index], np.diag(np.where(np.arange(count) == axis, width, np.diag(scale))))
+                climbed = self.trapezoid(start, rough=True)
+                if (climbed.log_integral > rule.log_integral - _NEGLIGIBLE).any():
+                    is_first = np.abs(np.linalg.solve(scale, climbed.frame.centre - centre)).max() < 1
+                    is_high = (heights[:, index] > np.fmax.reduce(heights, axis=1) - _NEGLIGIBLE).any()
+                    found += [start] * bool(is_high) + [climbed.frame] * (not is_first)
+        return found
+
+    def _unreached(self, rule: Trapezoid, places: Array, heights: Array) -> Array:
+        """The highest place on a line, where the rule does not reach it."""
+        highest = np.isin(np.arange(len(places)), np.nan_to_num(heights, nan=-np.inf).argmax(axis=1))
+        return np.asarray(highest & ~rule.covers(np.zeros(len(places), int), places))
+
+    def _observed(self) -> Array:
+        """The data that the plates depend on, thinned evenly by rank."""
+        inputs = {leaf for block in self.plates for leaf in block.log_density.leaves - block.log_density.variables}
+        values = np.unique(np.concatenate([[0], *(np.ravel(self.evaluator(leaf)) for leaf in inputs)]))
+        return np.asarray(values[np.linspace(0, len(values) - 1, min(len(values), _MOST_OBSERVED)).astype(int)])
+
+
+def _lesser_peaks(heights: Array) -> Array:
+    """Along the last dimension, the local maxima apart from the highest that could hide much mass."""
+    heights = np.nan_to_num(heights, nan=-1e300, posinf=-1e300, neginf=-1e300)
+    heights = heights - heights.max(axis=-1, keepdims=True)
+    padded = np.concatenate([heights[..., 1:2], heights, heights[..., -2:-1]], axis=-1)
+    before, after = padded[..., :-2], padded[..., 2:]
+    drop = heights - np.minimum(before, after)  # a concave peak rises no more than it falls
+    is_peak = (heights > before) & (heights >= after) & (drop > 0.05)
+    return np.asarray(is_peak & (heights < 0) & (heights + drop > -_NEGLIGIBLE))

@@ -1,63 +1,69 @@
 """A posterior that is known through quadrature."""
 
-from functools import cached_property, lru_cache
+from copy import copy
+from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from crossbayes.backends.exact.layout import Block, blocks, owner
-from crossbayes.backends.exact.nested import Integral, arrange, integrate_globals, integrate_plate, typical_frame
-from crossbayes.errors import FitError, InputError, UnsupportedError
+from crossbayes.backends.exact.averages import Nodes
+from crossbayes.backends.exact.budget import MAX_VALUES, Budget, budget
+from crossbayes.backends.exact.cubature import Cubature
+from crossbayes.backends.exact.draws import draw
+from crossbayes.backends.exact.layout import blocks, owner
+from crossbayes.backends.exact.moments import Resolved, has_pole, resolve
+from crossbayes.backends.exact.nested import integrate
+from crossbayes.backends.exact.structure import has_wide_basins, is_polynomial, jumps
+from crossbayes.backends.exact.trapezoid import Frame
+from crossbayes.errors import InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.axes import DRAW, Axes, Level
-from crossbayes.ir.expr import Expr, by_draw, variable_leaf, walk
-from crossbayes.ir.functions import take, where
-from crossbayes.ir.graph import combines_members, contract, substitute
-from crossbayes.ir.spec import Site, Spec
+from crossbayes.ir.axes import union
+from crossbayes.ir.expr import Expr, input_leaf, variable_leaf
+from crossbayes.ir.functions import where
+from crossbayes.ir.graph import combines_members, substitute
+from crossbayes.ir.pmf import Pmf
+from crossbayes.ir.spec import Site
 from crossbayes.ir.transforms import constrain, unconstrain
-from crossbayes.language.continuous import Cauchy, HalfCauchy, StudentT
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.results.posterior import Posterior, Quantity
 
-_MAX_VALUES_AT_ONCE = 100_000
-_HEAVY_TAILED = (Cauchy, HalfCauchy, StudentT)
-_MAX_KEPT = 25_000_000
-_COMPARISONS = (ops.LT, ops.LE)
+_PLACE = variable_leaf("a place")
+_MAX_DRAWN = 3 * MAX_VALUES
+
+
+class _Estimate(NamedTuple):
+    value: Array
+    error: Array
 
 
 class Integrated(Posterior):
-    """Means, standard deviations, and the distribution of each variable come from the nodes.
+    """Means, standard deviations, and the distribution of each variable come from quadrature.
 
-    The rest comes from independent draws: the quantiles of derived quantities, and everything about a quantity that
-    jumps as the parameters vary (such as a > b) or that combines members of a plate. Only those have an `mcse`.
+    The rest comes from independent draws: the quantiles of derived quantities, and the moments of one that combines
+    members of a plate or on which quadrature does not converge. A moment that does not exist is NaN.
     """
 
-    def __init__(self, problem: Problem, settings: Settings, first: str | None = None) -> None:
+    def __init__(
+        self, problem: Problem, settings: Settings, first: str | None = None, *, progress: bool = False
+    ) -> None:
         super().__init__(problem, settings)
-        self._blocks = blocks(problem.marginalised, first)
-        evaluator, integrals = integrate_globals(problem, self._blocks)
-        self._integrals = dict(zip((block.plate for block in self._blocks), integrals, strict=True))
-        self._values = {leaf: value for each in integrals for leaf, value in each.placement.values.items()}
-        self._kept: dict[Expr, Expr] = {}
+        self._progress, self._parameters = progress, {site.leaf: site for site in problem.spec.parameters}
+        groups = blocks(problem, first)
+        with budget(progress=progress) as allowed:
+            solution = integrate(problem, groups, allowed, problem.evaluator, Frame.unit(len(groups[0].sites)))
+        self._nodes = Nodes(problem, solution)
+        self._moments: dict[tuple[Expr, int], _Estimate] = {}
         self._reordered: dict[str, Integrated] = {}
-        self.log_evidence = integrals[0].rule.log_integral
+        self.log_evidence = solution.integrals[0].rule.log_integral
         """The log probability of the data."""
-        self.error = sum(
-            each.rule.error * (problem.sizes[plate] if plate else 1) for plate, each in self._integrals.items()
-        )
+        self.error = self._nodes.error
         """An estimate of the relative error of the quadrature."""
-        if not np.isfinite(self.log_evidence).all():
-            raise FitError("the data have no probability under this model, at any value of its parameters")
-        weights = {
-            self._weight(each): arrange(each.rule.weights, self._axes(each), self._weight(each).axes)
-            for each in integrals
-        }
-        self._evaluator = evaluator.given(weights)
 
     def __getitem__(self, index: int | tuple[int, ...]) -> "Integrated":
         return Integrated(self.problem[index], self.settings)
@@ -67,26 +73,23 @@ class Integrated(Posterior):
         return None
 
     def mean(self, quantity: Quantity) -> Array:
-        expr = self.expression(quantity)
-        if self._on_nodes(expr):
-            return self._if_it_exists(super().mean(expr), expr, 1)
-        tail = self._tail(expr)
-        return self.sampled.mean(expr) if tail is None else tail
+        return self._moment(self.expression(quantity), 1).value.copy()
 
     def sd(self, quantity: Quantity) -> Array:
-        expr = self.expression(quantity)
-        if self._on_nodes(expr):
-            return self._if_it_exists(super().sd(expr), expr, 2)
-        tail = self._tail(expr)
-        return self.sampled.sd(expr) if tail is None else np.sqrt(tail * (1 - tail))
+        return self._moment(self.expression(quantity), 2).value.copy()
 
     def mcse(self, quantity: Quantity) -> Array:
-        expr = self.expression(quantity)
-        if self._on_nodes(expr) or self._tail(expr) is not None:
-            return np.zeros(self.problem.shape + self.problem.shape_of(expr))
-        return self.sampled.mcse(expr)
+        """The error of `mean`: that of its draws, or of a quadrature that stopped short of its tolerance, or 0."""
+        value, error = self._moment(self.expression(quantity), 1)
+        return np.where(np.isnan(value), np.nan, error)
+
+    def pmf(self, name: str) -> Pmf:
+        discretes = {site.name: site.leaf for site in self.problem.spec.discretes}
+        resolved = self._resolve(discretes[name], 1) if name in discretes and not self.problem.shape else None
+        return Posterior.pmf(self._on(resolved.nodes) if resolved else self, name)
 
     def draws(self, quantity: Quantity) -> Array:
+        self._require_room_for_draws(self.expression(quantity))
         return self.sampled.draws(quantity)
 
     def cdf(self, name: str, value: ArrayLike) -> Array:
@@ -96,52 +99,94 @@ class Integrated(Posterior):
         return self._free_cdf(site, self._mapped(site, unconstrain(site, _PLACE), np.clip(value, low, high)))
 
     def quantile(self, quantity: Quantity, probability: ArrayLike) -> Array:
-        sites = {site.leaf: site for site in self.problem.spec.parameters}
-        if (site := sites.get(self.expression(quantity))) is None:
+        if (site := self._parameters.get(self.expression(quantity))) is None:
             return super().quantile(quantity, probability)
-        each = [
-            self._mapped(site, constrain(site, _PLACE)[0], self._free_quantile(site, p)) for p in np.ravel(probability)
-        ]
+        with budget(progress=self._progress) as allowed:
+            free = [self._free_quantile(site, p, allowed) for p in np.ravel(probability)]
+        each = [self._mapped(site, constrain(site, _PLACE)[0], x) for x in free]
         return np.reshape(each, np.shape(probability) + each[0].shape)
 
     @cached_property
     def sampled(self) -> SampledPosterior:
         """Independent draws, as many as the settings ask for."""
         problem, shape = self.problem, (self.settings.chains or 4, self.settings.draws)
-        each = [(self[index] if index else self)._draw(shape[0] * shape[1]) for index in np.ndindex(problem.shape)]
+        self._require_room_for_draws(*self._parameters)
+        with budget(progress=self._progress) as allowed:
+            fits = (self[index] if index else self for index in np.ndindex(problem.shape))
+            each = [draw(fit._nodes, prod(shape), self.settings.seed, allowed) for fit in fits]
         values = {
-            site.name: np.reshape(
-                [draws[site.name] for draws in each], problem.shape + shape + problem.shape_of(site.leaf)
-            )
-            for site in problem.spec.parameters
+            site.name: np.reshape([draws[site.name] for draws in each], problem.shape + shape + problem.shape_of(leaf))
+            for leaf, site in self._parameters.items()
         }
         return SampledPosterior(problem, self.settings, values, np.zeros(problem.shape + shape, bool))
 
-    def _if_it_exists(self, moment: Array, expr: Expr, order: int) -> Array:
-        """NaN where a heavy tail leaves much of the integral at the outermost nodes, however far out they are."""
-        if not any(isinstance(site.distribution, _HEAVY_TAILED) for site in self.problem.spec.parameters):
-            return moment
-        size = self._given_state(abs(expr) ** order)
-        whole = self._average(size)
-        for integral in self._integrals.values():
-            rim = integral.rule.weights.copy()
-            nodes = len(integral.placement.nodes)
-            rim[(slice(None),) * (rim.ndim - nodes) + (slice(1, -1),) * nodes] = 0
-            leaf = self._weight(integral)
-            if leaf in self._weights_for(size):
-                at_rim = self._average(size, {leaf: arrange(rim, self._axes(integral), leaf.axes)})
-                moment = np.where(at_rim > 1e-4 * whole, np.nan, moment)
-        return moment
+    def _require_room_for_draws(self, *exprs: Expr) -> None:
+        count = prod(self.problem.shape) * (self.settings.chains or 4) * self.settings.draws
+        Budget().require(values=count * sum(prod(self.problem.shape_of(x)) for x in exprs) * MAX_VALUES / _MAX_DRAWN)
 
-    def _on_nodes(self, expr: Expr) -> bool:
-        if not _suits_quadrature(expr, self.problem.spec):
+    def _moment(self, expr: Expr, order: int) -> _Estimate:
+        """The mean (order 1) or the standard deviation (order 2)."""
+        if (expr, order) not in self._moments:
+            if (tail := self._tail(expr)) is not None:
+                found = _Estimate(np.asarray(tail if order == 1 else np.sqrt(tail * (1 - tail))), np.zeros(()))
+            elif resolved := self._resolve(expr, order):
+                with np.errstate(all="ignore"):
+                    value = (Posterior.mean if order == 1 else Posterior.sd)(self._on(resolved.nodes), expr)
+                found = _Estimate(np.where(np.isnan(resolved.error), np.nan, value), resolved.error)
+            else:
+                found = self._from_draws(expr, order)
+            self._moments[expr, order] = found
+        return self._moments[expr, order]
+
+    def _from_draws(self, expr: Expr, order: int) -> _Estimate:
+        self._require_room_for_draws(expr)
+        missing = has_pole(self.problem, expr**order, self.sampled.mean)
+        if is_polynomial(expr, self._parameters.keys()):  # it is as heavy-tailed as its parameters are
+            for leaf in expr.variables & self._parameters.keys() - {expr}:
+                absent = np.isnan(self._moment(leaf, order).value).reshape(*self.problem.shape, -1)
+                missing = missing | np.asarray(absent.any(axis=-1))[(..., *(None,) * len(expr.axes))]
+        value = self.sampled.mean(expr) if order == 1 else self.sampled.sd(expr)
+        return _Estimate(np.where(missing, np.nan, value), self.sampled.mcse(expr))
+
+    def _resolve(self, expr: Expr, order: int) -> Resolved | None:
+        """The nodes for a moment, or None if it must come from draws."""
+        if not self._suits_quadrature(expr):
+            return None
+        if has_wide_basins(self.problem.spec) and self._parameters.keys().isdisjoint(expr.variables):
+            return Resolved(self._nodes, np.zeros(()))
+        poles = has_pole(self.problem, expr**order, lambda event: self._average(self._given_state(event)))
+        known, power = {}, expr
+        if order == 2:
+            centre, mean = input_leaf("the mean", union(self.problem.grid_axes, expr.axes)), self.mean(expr)
+            poles, known = poles | np.isnan(mean), {centre: np.nan_to_num(mean)}
+            power = (expr - centre) ** 2 if expr.variables <= self._parameters.keys() else expr**2
+        if poles.all():
+            return Resolved(self._nodes, np.full((), np.nan))
+        with budget(progress=self._progress) as allowed, np.errstate(all="ignore"):
+            resolved = resolve(self._nodes, expr, self._given_state(power), known, allowed)
+        return resolved and resolved._replace(error=np.where(poles, np.nan, resolved.error))
+
+    def _suits_quadrature(self, expr: Expr) -> bool:
+        """A jump takes many boxes, which is too many in three dimensions or with an integral at each node."""
+        nested = len(self._nodes.integrals) > 1
+        if any(combines_members(expr, site.leaf) for site in self.problem.spec.discretes):
+            return False
+        if (nested or len(self._parameters) > 2 or has_wide_basins(self.problem.spec)) and jumps(
+            expr, self._parameters.keys()
+        ):
             return False
         try:
-            if len(self._blocks) > 1:
+            if nested:
                 owner(self._given_state(expr))
         except UnsupportedError:
             return False
         return True
+
+    def _on(self, nodes: Nodes) -> "Integrated":
+        """The same posterior, averaged on other nodes."""
+        view = copy(self)
+        view._nodes = nodes
+        return view
 
     def _tail(self, expr: Expr) -> Array | None:
         """The probability of a comparison between one parameter and data, if that is what `expr` is."""
@@ -154,51 +199,13 @@ class Integrated(Posterior):
                 return cdf if below else 1 - cdf
         return None
 
-    def _axes(self, integral: Integral) -> Axes:
-        return (integral.placement.cases or self.problem.grid_axes) + integral.placement.nodes
-
-    def _weight(self, integral: Integral) -> Expr:
-        return variable_leaf("node weight", self._axes(integral))
-
-    def _weights_for(self, expr: Expr) -> dict[Expr, Expr]:
-        """The weight of each block that `expr` involves, and that weight as `expr` indexes it."""
-        outer = self._weight(self._integrals[None])
-        if found := owner(expr):
-            plate, index = found
-            inner = self._weight(self._integrals[plate])
-            return {outer: outer, inner: inner if index is None else take(inner, plate, index)}
-        return {outer: outer}
-
-    def _average(self, expr: Expr, known: dict[Expr, Array] | None = None) -> Array:
-        weights = self._weights_for(
-            substitute(expr, dict.fromkeys(known or (), variable_leaf("a known value")))
-        ).values()
-        summand = self._reusing_conditionals(self._placed(expr))
-        for weight in weights:
-            summand *= weight
-        total = contract(summand, *(axis for axis in reversed(summand.axes) if axis.level == Level.POINT))
-        return (self._evaluator.given(known) if known else self._evaluator).blockwise(total)
-
-    def _placed(self, expr: Expr) -> Expr:
-        return self.problem.lift(substitute(expr, self._values))
-
-    def _reusing_conditionals(self, expr: Expr) -> Expr:
-        """Every mean over a discrete variable needs its probabilities at each node, so keep those that fit."""
-        for marginal in self.problem.marginalised.marginals:
-            if marginal.linear or (table := self._placed(marginal.probabilities)) not in set(walk(expr)):
-                continue
-            if table not in self._kept:
-                lengths = self._evaluator.lengths(table)
-                if prod(lengths[axis] for axis in table.axes) > _MAX_KEPT:
-                    continue
-                self._kept[table] = variable_leaf(f"probabilities of {marginal.name}", table.axes)
-                self._evaluator = self._evaluator.given({self._kept[table]: self._evaluator.blockwise(table)})
-            expr = substitute(expr, {table: self._kept[table]})
-        return expr
+    def _average(self, expr: Expr) -> Array:
+        return self._nodes.average(expr)
 
     def _variance(self, expr: Expr) -> Array:
-        centre = variable_leaf("the centre", self.problem.grid_axes + expr.axes)
-        return self._average((expr - centre) ** 2, {centre: self._average(expr)})
+        centre = input_leaf("the mean", union(self.problem.grid_axes, expr.axes))
+        self._nodes.know({centre: self._average(expr)})
+        return self._average((expr - centre) ** 2)
 
     def _parameter(self, name: str) -> Site:
         sites = {site.name: site for site in self.problem.spec.parameters}
@@ -215,84 +222,35 @@ class Integrated(Posterior):
         )
 
     def _free_cdf(self, site: Site, limit: Array) -> Array:
-        outer = self._integrals[None].rule
+        outer, own = (self._nodes.integrals[plate] for plate in (None, site.plates[0] if site.plates else None))
+        index = [each.name for each in own.block.sites].index(site.name)
         if site.plates:
-            block = next(block for block in self._blocks if block.plate == site.plates[0])
-            nodes = tuple(range(len(self.problem.shape), outer.weights.ndim))
-            inner = self._integrals[block.plate].rule.cdf(
-                [each.name for each in block.sites].index(site.name), np.expand_dims(limit, nodes)
-            )
-            return np.asarray((outer.weights[..., None] * inner).sum(axis=nodes).clip(0, 1))
-        if site.name != self._blocks[0].sites[0].name:  # a marginal is sharpest along the first axis of the grid
-            if site.name not in self._reordered:
-                self._reordered[site.name] = Integrated(self.problem, self.settings, site.name)
+            nodes = tuple(range(len(self.problem.shape), outer.rule.weights.ndim))
+            inner = own.rule.cdf(index, np.expand_dims(limit, nodes))
+            return np.asarray((outer.rule.weights[..., None] * inner).sum(axis=nodes).clip(0, 1))
+        if index and not (isinstance(own.rule, Cubature) and np.count_nonzero(own.rule.shear[index]) == 1):
+            if site.name not in self._reordered:  # only the first variable is sure to run along the nodes
+                self._reordered[site.name] = Integrated(self.problem, self.settings, site.name, progress=self._progress)
             return self._reordered[site.name]._free_cdf(site, limit)
-        return np.asarray(outer.cdf(0, limit).clip(0, 1))
+        return np.asarray(own.rule.cdf(index, limit).clip(0, 1))
 
-    def _free_quantile(self, site: Site, probability: float) -> Array:
-        """The Illinois method, on the probit of the distribution function, which is close to a straight line."""
+    def _free_quantile(self, site: Site, probability: float, allowed: Budget) -> Array:
+        """The root is sought on the probit of the distribution function, which is close to a straight line."""
+        from scipy.optimize.elementwise import find_root  # slow to import
 
-        def excess(limit: Array) -> Array:
-            return np.asarray(ndtri(self._free_cdf(site, limit).clip(1e-15, 1 - 1e-15)) - ndtri(probability))
-
+        if not 0 < probability < 1:
+            return np.full(self.problem.shape + self.problem.shape_of(site.leaf), (probability - 0.5) * np.inf)
         free = unconstrain(site, site.leaf)
         free = where(abs(free) < np.inf, free, 0)  # nodes far out round to the end of the range
-        centre, spread = self._average(free), np.sqrt(self._variance(free))
-        a, b = centre - spread / np.sqrt(probability), centre + spread / np.sqrt(1 - probability)  # Chebyshev
-        at_a, at_b = excess(a), excess(b)
-        for _ in range(60):
-            if np.abs(at_b).max() < 1e-8:
-                break
-            c = b - at_b * (b - a) / np.where(at_a == at_b, np.inf, at_b - at_a)
-            at_c = excess(c)
-            crossed = at_c * at_b < 0
-            a, at_a, b, at_b = np.where(crossed, b, a), np.where(crossed, at_b, at_a / 2), c, at_c
-        return np.asarray(b)
+        centre, spread = self._average(free), 1.5 * np.sqrt(self._variance(free))
+        limits = np.array(centre)
 
-    def _draw(self, count: int) -> dict[str, Array]:
-        problem = self.problem
-        rng = np.random.default_rng(problem.seeds(self.settings.seed, "exact")[0])
+        def excess(x: Array, unsolved: Array) -> Array:
+            allowed.spend(10 * self._nodes.integrals[site.plates[0] if site.plates else None].rule.weights.size)
+            limits.flat[unsolved.astype(int)] = x
+            shares = self._free_cdf(site, limits).flat[unsolved.astype(int)]
+            return np.asarray(ndtri(np.clip(shares, 1e-15, 1 - 1e-15)) - ndtri(probability))
 
-        def constrained(site: Site, free: Array) -> Array:
-            leaf = by_draw(site.leaf)
-            return problem.evaluator.given({leaf: free})(constrain(site, leaf)[0])
-
-        shared = self._blocks[0].sites
-        free = self._integrals[None].rule.draw(rng, count) if shared else []
-        values = {site.name: constrained(site, x) for site, x in zip(shared, free, strict=True)}
-        for block in self._blocks[1:]:
-            if shared:
-                members = self._draw_given(block, values, rng)
-            else:
-                members = [x.T for x in self._integrals[block.plate].rule.draw(rng, count)]
-            values |= {site.name: constrained(site, x) for site, x in zip(block.sites, members, strict=True)}
-        return values
-
-    def _draw_given(self, block: Block, values: dict[str, Array], rng: np.random.Generator) -> list[Array]:
-        """The unconstrained parameters of a plate, from its conditional at each draw of the global ones."""
-        assert block.plate is not None
-        problem, shared = self.problem, self._blocks[0].sites
-        count, outside = len(values[shared[0].name]), {site.leaf: by_draw(site.leaf) for site in shared}
-        start, parts = typical_frame(self._integrals[block.plate].rule), []
-        step = max(1, _MAX_VALUES_AT_ONCE // (problem.sizes[block.plate] * 30 ** (len(block.sites) - 1)))
-        for first in range(0, count, step):
-            points = {by_draw(site.leaf): values[site.name][first : first + step] for site in shared}
-            sizes = {DRAW: min(step, count - first)}
-            rule = integrate_plate(problem, block, problem.evaluator.given(points), outside, sizes, start).rule
-            parts.append(np.stack(rule.draw(rng, 1))[..., 0])
-        return list(np.concatenate(parts, axis=1))
-
-
-@lru_cache(maxsize=256)
-def _suits_quadrature(expr: Expr, spec: Spec) -> bool:
-    """A maximum or a minimum compares parameters too, but does not jump."""
-    parameters = {site.leaf for site in spec.parameters}
-    jumps = expr.op in _COMPARISONS and not parameters.isdisjoint(expr.variables)
-    for node in walk(expr):
-        is_extreme = node.op is ops.WHERE and set(node.args[0].args) == set(node.args[1:])
-        for arg in node.args[is_extreme:]:
-            jumps |= arg.op in _COMPARISONS and not parameters.isdisjoint(arg.variables)
-    return not jumps and not any(combines_members(expr, site.leaf) for site in spec.discretes)
-
-
-_PLACE = variable_leaf("a place")
+        chebyshev = centre - spread / np.sqrt(probability), centre + spread / np.sqrt(1 - probability)
+        places = np.arange(limits.size).reshape(limits.shape)
+        return np.asarray(find_root(excess, chebyshev, args=(places,), tolerances={"fatol": 1e-8}, maxiter=200).x)
