@@ -12,11 +12,12 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy.special import digamma
+from scipy.stats import poisson
 
 import crossbayes as cb
 from crossbayes.backends.pymc import operations
 from crossbayes.errors import UnsupportedError
-from crossbayes.language import Exponential, Gamma, Model, Normal, Uniform
+from crossbayes.language import Bernoulli, Exponential, Gamma, Model, Normal, Poisson, Uniform
 from tests.bags import bag_problem
 
 pytestmark = pytest.mark.xdist_group("pymc")
@@ -76,6 +77,18 @@ def test_one_compiled_model_serves_other_data(monkeypatch):
     posterior = cb.solve(members([-20, 0, 30, -22, 4, 30], [60, 60, 60]), SETTINGS)
     assert (np.abs(posterior.mean("mean") - [-21, 2, 30]) < 5 * posterior.mcse("mean")).all()
     np.testing.assert_allclose(posterior.sd("mean"), np.sqrt(2), rtol=0.15)
+
+
+@pytest.mark.ci
+def test_an_enumerated_model_serves_other_data_to_its_last_constant():
+    """PyMC 6 renames the input that holds such a constant."""
+    m = Model()
+    rate = m.sample("rate", Exponential(rate=1))
+    m.observe("count", Poisson(rate=rate + m.sample("extra", Bernoulli(p=0.3))))
+    for count in (3, 7):
+        problem = cb.Problem(m.build(), {"count": count})
+        found = cb.log_density(problem, {"rate": [0.0]}, replace(SETTINGS, discrete="enumerate")).value
+        assert found == pytest.approx(np.log(poisson.pmf(count, [1, 2]) @ [0.7, 0.3]) - 1)
 
 
 def last_draws(*problems):

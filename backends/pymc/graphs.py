@@ -64,17 +64,18 @@ class Graphs:
             from pymc_extras import marginalize
 
             self.model = marginalize(self.model, [self._name(choice.variable.attr) for choice in program.choices])
-        self._packed = [each for each in self._inputs(self.model) if each.ndim < 2 and each.dtype == "float64"]
+        inputs = self._inputs(self.model)
+        self._packed = [name for name, each in inputs.items() if each.ndim < 2 and each.dtype == "float64"]
 
     def sampler(self, data: Mapping[str, Array]) -> Any:
         """The model as `nutpie.sample` takes it. Its trace has each parameter under its identifier."""
         compiled, used = self._sampler
-        data = {**data, _PACKED: operations.pack([data[each.name] for each in self._packed])}
+        data = {**data, _PACKED: operations.pack([data[name] for name in self._packed])}
         return compiled.with_data(**{name: data[name] for name in used})
 
     def arguments(self, data: Mapping[str, Array]) -> list[Array]:
         """What `log_density` and `conditionals` take after the parameters."""
-        return [np.array(data[each.name], each.dtype, order="C") for each in self._inputs(self.model)]
+        return [np.array(data[name], each.dtype, order="C") for name, each in self._inputs(self.model).items()]
 
     @cached_property
     @_compiling()
@@ -84,24 +85,28 @@ class Graphs:
         So that no fit depends on an earlier one, it gets the same density over flat variables, with starts of our own.
         """
         constrained = self.model.replace_rvs_by_values(self._parameters(self.model))
+        inputs = self._inputs(self.model)
+        data = {name: each.get_value() for name, each in inputs.items()}
+        data[_PACKED] = operations.pack([data.pop(name) for name in self._packed])
+        shared = {name: pytensor.shared(value, name) for name, value in data.items()}
+        swaps, starts = {each: shared[name] for name, each in inputs.items() if name in shared}, {}
         with pm.Model(model=None, check_bounds=False) as flat:
-            swaps, starts = {}, {}
             for site, value in zip(self._program.parameters, self._values(self.model), strict=True):
                 shape = tuple(self._sizes[axis] for axis in site.plates)
                 swaps[value] = free = pm.Flat(value.name, shape=shape)
                 starts[free] = pm.Uniform.dist(-_START_RADIUS, _START_RADIUS, shape=shape)
-            packed = pm.Data(_PACKED, operations.pack([each.get_value() for each in self._packed]))
-            swaps |= {each: operations.Unpack(place, each.ndim)(packed) for place, each in enumerate(self._packed)}
+            for place, name in enumerate(self._packed):
+                swaps[inputs[name]] = operations.Unpack(place, inputs[name].ndim)(shared[_PACKED])
             total, *constrained = graph_replace([self._total, *constrained], swaps, strict=False)
             pm.Potential("log density", total)
             for parameter, value in zip(self._parameters(self.model), constrained, strict=True):
                 if parameter.name not in flat:
                     pm.Deterministic(parameter.name, value)
         compiled, used = nutpie.compile_pymc_model(flat, initial_points=starts, jitter_rvs=set()), []
-        for each in (packed, *self._inputs(self.model)):
+        for name, value in data.items():
             with suppress(KeyError):  # nutpie refuses an input that the density has no use for
-                compiled.with_data(**{each.name: each.get_value()})
-                used.append(each.name)
+                compiled.with_data(**{name: value})
+                used.append(name)
         return compiled, used
 
     @cached_property
@@ -135,15 +140,17 @@ class Graphs:
         return vectorize_graph(joint, {model.rvs_to_values[model[name]]: every})
 
     def _compile(self, model: Any, outputs: list[Any]) -> Any:
-        data = {each: each.type() for each in self._inputs(model)}
+        data = {each: each.type() for each in self._inputs(model).values()}
         inputs = [*self._values(model), *data.values()]
         with model:
             return pm.compile(
                 inputs, clone_replace(outputs, data), mode="NUMBA", on_unused_input="ignore", trust_input=True
             )
 
-    def _inputs(self, model: Any) -> list[Any]:
-        return [(model if item.name in model else self._with_choices)[item.name] for item in self._program.inputs]
+    def _inputs(self, model: Any) -> dict[str, Any]:
+        """By the program's names. PyMC may rename the variables themselves."""
+        names = (item.name for item in self._program.inputs)
+        return {name: (model if name in model else self._with_choices)[name] for name in names}
 
     def _parameters(self, model: Any) -> list[Any]:
         return [model[self._name(site.name)] for site in self._program.parameters]

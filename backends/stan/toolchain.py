@@ -30,11 +30,9 @@ if not find_spec("cmdstanpy"):
 # cmdstanpy takes its compiler from the environment, so it builds in a process of its own and ours stays as it was.
 _BUILD = """
 import sys, cmdstanpy
-stanc, options = {"O1": True} if sys.argv[2] == "O1" else {}, dict(option.split("=", 1) for option in sys.argv[3:])
-cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options=stanc, cpp_options=options)
+options = dict(option.split("=", 1) for option in sys.argv[2:])
+cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options={"O1": True}, cpp_options=options)
 """
-_MOST_LINES_TO_OPTIMISE = 200
-"""stanc's optimiser takes minutes over a few hundred variables."""
 _BUILD_VARIABLE = re.compile(r"CXX.*|CPPFLAGS.*|LDFLAGS.*|LDLIBS.*|STAN.*|TBB.*")
 
 
@@ -106,7 +104,7 @@ def executable(source: str) -> Path:
             shutil.rmtree(path.parent, ignore_errors=True)
             path.parent.mkdir()
             path.with_suffix(".stan").write_text(source, encoding="utf-8")
-            _build(toolchain, path.with_suffix(".stan"), optimise=source.count("\n") <= _MOST_LINES_TO_OPTIMISE)
+            _build(toolchain, path.with_suffix(".stan"))
             path.with_suffix(".sha256").write_text(_checksum(path), encoding="utf-8")
     return path
 
@@ -118,9 +116,9 @@ def _is_sound(path: Path) -> bool:
     return False
 
 
-def _build(toolchain: Toolchain, program: Path, *, optimise: bool) -> None:
+def _build(toolchain: Toolchain, program: Path) -> None:
     note("Compiling a Stan program. Later runs will reuse it.")
-    command = [sys.executable, "-P", "-c", _BUILD, str(program), "O1" if optimise else "O0", *toolchain.options()]
+    command = [sys.executable, "-P", "-c", _BUILD, str(program), *toolchain.options()]
     prefix = toolchain.prefix if toolchain.prefix and os.access(toolchain.prefix, os.W_OK) else None
     # The first build makes objects that all the others share, so it runs alone.
     primed = cache_folder("stan") / f"primed-{_digest(*toolchain.identity())}"
