@@ -205,6 +205,14 @@ def test_a_cut_off_stan_program_is_built_again():
     assert toolchain.executable.__wrapped__(source).stat().st_size == built.st_size
 
 
+@pytest.mark.slow
+def test_stan_installs_and_runs_under_a_path_with_spaces(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "CMDSTAN"}
+    environment |= {"HOME": str(tmp_path), "CROSSBAYES_CACHE": str(tmp_path / "my own cache")}
+    command = ["sweep", "--backend=stan", "--lambda=0.1", "--shape=2", "--rate=3", "--format=csv"]
+    assert len(run(sys.executable, "-m", "crossbayes", *command, env=environment).stdout.splitlines()) == 15
+
+
 def test_a_broken_backend_gives_one_line_with_the_cause(tmp_path, monkeypatch):
     (tmp_path / "broken_backend.py").write_text("raise RuntimeError('built for another NumPy\\nand much more')")
     monkeypatch.syspath_prepend(tmp_path)

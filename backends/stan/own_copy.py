@@ -37,6 +37,9 @@ def ensure_installed() -> Path:
             note(f"No CmdStan {VERSIONS} found. Installing conda-forge's, with its compiler, into {prefix}")
             shutil.rmtree(prefix, ignore_errors=True)  # whatever an interrupted attempt left
             _install(prefix)
+            if " " in str(prefix):  # conda-forge's GCC gives the linker this path unquoted
+                for specs in prefix.glob("lib/gcc/*/*/specs"):
+                    specs.write_bytes(specs.read_bytes().replace(bytes(prefix), bytes(prefix).replace(b" ", rb"\ ")))
             _record(prefix, (name for name in _files(prefix) if name != "bin/cmdstan/make/local"))  # users edit that
     return prefix
 
