@@ -258,6 +258,8 @@ def test_a_measurement_named_like_a_species_is_asked_about(name, values, sign):
         ("document,year,the,of,cat / a,1851,9,4,1 / b,1859,12,2,0", [14, 14]),
         ("site,Oak,Ash,Yew,Unidentified sp. / A,5,1,1,2 / B,3,0,1,1", [9, 5]),
         ("count / 40 / 31 / 9 / 5 / 3 / 2 / 1 / 1", [92]),
+        ("species,a,b / Éperlan,12,2 / cod,3,0 / eel,1,1 / ling,0,1", [16, 4]),
+        ("species,a,b / Poa annua,2,2 / Poa alpina,3,0 / Bellis perennis,1,1 / Cyperaceae,9,7", [15, 10]),
     ],
 )
 def test_clean_tables_near_the_doubtful_ones_are_read(read, text, tokens):

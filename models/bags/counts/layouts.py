@@ -56,7 +56,7 @@ _MEASURE = re.compile(r"\s*[(\[].*[)\]]$|[\s_.](m|cm|mm|km|m2|ha|c)$", re.IGNORE
 _NUMBERED = re.compile(r"([a-z]+)(?:[\s_.-]*\d+|[\s_.-]+[a-z])", re.IGNORECASE)
 _MAY_BE_TOTAL = re.compile(_WHOLE_NAMES["total"].replace(" ", "|"), re.IGNORECASE)  # only saves time
 _OF_TEXTS = {"the", "and", "chapter", "doc", "docid", "document", "text", "word", "words", "lemma", "token", "term"}
-_SEQUENCE_OR_LINEAGE = re.compile(r"[ACGTN]{20,}|[dk]__.*")
+_TAXON = re.compile(r"[ACGTN]{20,}|[0-9a-f]{32}|[dk]__.*|.*(aceae|idae|[ ._]spp?\.?)")
 
 
 def role_of(name: str) -> Role | None:
@@ -79,12 +79,12 @@ def role_of(name: str) -> Role | None:
 
 
 def role_of_labels(labels: list[str]) -> Role | None:
-    """Labels such as `site1, site2` name bags. `OTU_1, OTU_2` name types, and so do DNA and `k__Bacteria`."""
+    """Labels such as `site1, site2` name bags. `OTU_1, OTU_2` name types, and so do DNA, its hash and `Carex sp.`."""
     matches = [_NUMBERED.fullmatch(label) for label in labels]
     roles = [_ROLES.get(match[1].casefold()) for match in matches if match]
     if 2 * roles.count("bag") > len(labels):
         return "bag"
-    types = roles.count("type") + sum(bool(_SEQUENCE_OR_LINEAGE.fullmatch(label)) for label in labels)
+    types = roles.count("type") + sum(bool(_TAXON.fullmatch(label)) for label in labels)
     return "type" if 2 * types > len(labels) else None
 
 

@@ -37,19 +37,19 @@ def named_sums(values: Matrix, labels: list[str], kind: Kind) -> Mask:
     return found
 
 
-def doubts(values: Matrix, labels: list[str], kind: Kind) -> tuple[Mask, str]:
+def doubts(values: Matrix, labels: list[str], kind: Kind, *, in_header: bool) -> tuple[Mask, str]:
     """The rows at either end that may not be counts, and why. Whatever stands beyond one is in doubt with it."""
     doubtful, reasons = np.zeros(len(labels), bool), {}
     size = min(MARGIN, (len(labels) + 1) // 2)
     for side in (slice(None), slice(None, None, -1)) if len(labels) > 1 else ():
         single = ~np.array(in_series(labels[side][: 10 * MARGIN]))  # `OTU_1` and `OTU_2` are of one kind
-        for reason, shown in _signs(values[side], labels[side], kind).items():
+        for reason, shown in _signs(values[side], labels[side], kind, in_header=in_header).items():
             for row in np.flatnonzero(shown[:size] & single[:size]):
                 doubtful[side][: row + 1] = reasons[reason] = True
     return doubtful, " and ".join(reasons)
 
 
-def _signs(values: Matrix, labels: list[str], kind: Kind) -> dict[str, Mask]:
+def _signs(values: Matrix, labels: list[str], kind: Kind, *, in_header: bool) -> dict[str, Mask]:
     """Each sign of not being counts, and which of the first `MARGIN` rows show it."""
     top, names, width = values[:MARGIN], labels[:MARGIN], values.shape[1]
     are_bags, words = kind == "bags", kind == "words"
@@ -81,10 +81,11 @@ def _signs(values: Matrix, labels: list[str], kind: Kind) -> dict[str, Mask]:
         large |= outermost & (floor >= max(5, 3 * rest.min(axis=1).max()))
     fives = (top % 5 == 0).all(axis=1) & (np.count_nonzero(top, axis=1) > 3)
     lower = np.array([name[:1].islower() and not are_bags for name in names])
+    suspect = full | lower if in_header else full & (floor > 2)  # measurements are seldom rows
     return signs | {
         "the numbers are all large": large & full,
         "the numbers are all round": fives & (2 * np.count_nonzero(values % 5) > np.count_nonzero(values)),
-        "the name is unlike the rest": _odd_names(labels) & (full | lower) & (width > 1),
+        "the name is unlike the rest": _odd_names(labels) & suspect & (width > 1),
         "the name is out of alphabetical order": _out_of_order(labels) & outermost & (2 * gaps.sum() > len(gaps)),
     }
 
@@ -105,7 +106,7 @@ def _odd_names(labels: list[str]) -> Mask:
     usual = styles == np.bincount(styles).argmax()
     first, last = np.flatnonzero(usual)[[0, -1]]
     uniform = usual.sum() >= max(3, 0.9 * (last + 1 - first))
-    unknown = np.array([not (role_of_labels([label]) or label.endswith(("sp.", "spp."))) for label in labels[:MARGIN]])
+    unknown = np.array([not role_of_labels([label]) for label in labels[:MARGIN]])
     return np.asarray(uniform & unknown & (np.arange(len(unknown)) < first))
 
 

@@ -83,12 +83,12 @@ def _refuse_other_numbers(table: Table, block: list[int], down: list[str], value
     if table.given["count"]:
         return
     row_kind, column_kind = _kinds(table, in_rows=in_rows)
-    columns, reason = doubts(values.T, across, column_kind)
+    columns, reason = doubts(values.T, across, column_kind, in_header=True)
     if reason:
         raise block_in_doubt(table, block, list(compress(block, columns)), reason)
     if in_rows:
         refuse_sampling_units(table, across if table.has_header else [], list(values))
-    rows, reason = doubts(values, down, row_kind)
+    rows, reason = doubts(values, down, row_kind, in_header=False)
     if reason and all(labels := tuple(compress(down, rows))):
         readings = Options(ignore=labels), Options(count_column=table.naming(*block))
         raise table.ambiguous(f"the row of {listed(labels)} may not hold counts: {reason}", *readings)
