@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pytest
 from openpyxl import load_workbook
@@ -64,6 +65,20 @@ def test_workbook_plot_and_saved_result(run, tmp_path):
         read_result(path)
 
 
+def test_several_sizes_give_a_row_each(run):
+    rows = json.loads(run("bags.csv", "--at", "10,2x", "--at", "100", "--format", "json")[1])
+    assert [row["at"] for row in rows] == [10, 44, 100, 10, 70, 100, None, None, None]
+    assert rows[2::3] == json.loads(run("bags.csv", "--at", "100", "--format", "json")[1])
+    status, out, err = run("bags.csv", "--at", "10,100", "--plot", "all.svg", "--plot-together")
+    assert (status, "in a new sample" in out, "for a new sample" in err) == (0, True, True)
+
+
+def test_a_fit_saved_by_the_first_release_opens_whole():
+    path = Path(__file__).with_name("saved_format_1.json")
+    written, read = json.loads(path.read_text()), read_result(path)
+    assert read | {"rows": list(read["rows"].records())} == written
+
+
 def test_a_model_of_ones_own(run, tmp_path):
     (tmp_path / "coin.py").write_text(COIN)
     (tmp_path / "coin.json").write_text('{"heads": [1, 1, 0]}')
@@ -79,6 +94,7 @@ def test_a_model_of_ones_own(run, tmp_path):
         ("bags.csv --out a.json --save a.json", "different files"),
         ("bags.csv --plot a.gif", ".png"),
         ("bags.csv --plot a.png --plot-bag none", "cannot plot 'none'"),
+        ("bags.csv --plot-together", "goes with --plot"),
         ("bags.csv --at soon", "'soon'"),
         ("bags.csv --alpha-prior gamma(shape=4,scale=2)", "'scale=2'"),
         ("bags.csv --data a.json", "goes with --model"),

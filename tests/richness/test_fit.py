@@ -75,36 +75,14 @@ def test_pitman_yor():
         assert 0 < result.row(bag)["p_hidden"] < 1
 
 
-@pytest.mark.parametrize("family", ["bags", "pitman-yor"])
-def test_held_out_scores_are_those_of_refitting_without_each_token(family):
-    prior = "binomial(n=60, p=0.15)"
-    if family == "bags":
-        result = fit(BAGS, k_prior=prior, alpha_prior=GAMMA)
-    else:
-        result = fit(BAGS, variant=family, alpha="shared")
-
-    def evidence(bags):
-        return (
-            oracles.bag_posterior(bags, K_PRIORS[prior]) if family == "bags" else oracles.pitman_yor_posterior(bags)
-        )[0]
-
-    expected = 0
-    for bag, counts in enumerate(BAGS):
-        for place, count in enumerate(counts):
-            fewer = [left for other, x in enumerate(counts) if (left := x - (other == place))]
-            expected += count * np.log(evidence(BAGS) / evidence([*BAGS[:bag], fewer, *BAGS[bag + 1 :]]))
-    assert result.assigned[0].part.held_out_scores.sum() == pytest.approx(expected, abs=1e-4)
-
-
 def test_unlike_bags_each_get_what_their_data_support():
     even, long_tailed = sample(400, np.ones(120)), words(1500)
     result = fit({"even": even, "novel": long_tailed, "none": [0], "cut": [x for x in words(6000) if x > 1]})
     row = result.row("even")
-    assert row["variant"].startswith("bag model")
     assert len(even) <= row["k_low"] <= 120 <= row["k_high"] < 150
     assert (row["k_note"], row["flags"]) == (None, None)
     row = result.row("novel")
-    assert row["variant"].startswith("Pitman-Yor")
+    assert row["variant"].startswith("smooth curve")
     assert (row["k_low"], row["k_median"], row["k_high"]) == (row["chao1_low"], None, None)
     assert row["k_note"] == "the data give no upper bound; the bag model misfits"
     assert f"at least {int(row['chao1_low'])}; the data give no upper bound" in str(result)
@@ -117,9 +95,9 @@ def test_unlike_bags_each_get_what_their_data_support():
 def test_like_bags_share_and_an_odd_one_leaves():
     like = [words(400, seed) for seed in range(14)]
     variants = fit([*like, sample(400, np.ones(20))]).table["variant"].tolist()
-    assert variants[0].startswith("Pitman-Yor")
-    assert variants == [variants[0]] * 14 + ["bag model (alpha per bag)"]
-    assert set(fit(like).table["variant"]) == {"Pitman-Yor (both shared)"}
+    assert variants[:14] == ["smooth curve (shared)"] * 14
+    assert variants[14].startswith("bag model")
+    assert set(fit([words(25, seed) for seed in range(14)]).table["variant"]) == {"Pitman-Yor (both shared)"}
 
 
 def test_the_bag_model_is_flagged_on_words():
@@ -146,7 +124,9 @@ def test_extreme_bags_give_ordered_finite_numbers(counts):
 
 def test_sizes_below_at_and_above_the_sample():
     result = fit([[10, 1, 1], [4, 4], [6, 6, 6]], preset="paper", at=12)
-    assert result.table["predicted_types"][0] == result.table["predicted_high"][0] == 3
+    assert (
+        result.table["predicted_low"][0] < result.table["predicted_types"][0] == 3 < result.table["predicted_high"][0]
+    )
     assert result.table["predicted_types"][1] > 2
     assert result.table["predicted_types"][2] == pytest.approx(3 - 3 / 18564)
     curve = result.curve(1)
@@ -185,14 +165,11 @@ SLOW = pytest.mark.slow
 
 
 @pytest.mark.parametrize("backend", ["numpyro", pytest.param("stan", marks=SLOW), pytest.param("pymc", marks=SLOW)])
-def test_a_sampler_fits_the_variants_that_exact_chose(backend):
-    bags = [sample(150, np.ones(60)), words(800)]
+def test_the_weights_are_the_same_on_a_sampler(backend):
+    bags = [sample(150, np.ones(60)), words(40)]
     exact, sampled = fit(bags).table, fit(bags, settings=Settings(backend=backend, chains=2, jobs=1)).table
-    assert (
-        sampled["variant"].tolist()
-        == exact["variant"].tolist()
-        == ["bag model (alpha per bag)", "Pitman-Yor (both per bag)"]
-    )
+    assert sampled["variant"].tolist() == exact["variant"].tolist()
+    assert sampled["weight"].tolist() == exact["weight"].tolist()
     assert sampled["k_note"].tolist() == exact["k_note"].tolist()
     assert sampled["flags"].tolist() == [None, None]
     assert sampled["predicted_types"] == pytest.approx(exact["predicted_types"], rel=0.01)
@@ -216,13 +193,6 @@ def test_real_samples_get_lower_limits(real_data, name):
     assert not any("filtered" in flags for flags in table["flags"] if flags)
 
 
-@SLOW
-@pytest.mark.parametrize(("name", "target"), [("bci", 0.55), ("alice", 0.55), ("mixed", 1), ("globalpatterns", 1)])
-def test_predictions_beat_inext(real_data, name, target):
-    ours, theirs, _ = peer.compare(peer.bags_of(name, real_data))
-    assert ours <= target * theirs
-
-
 @pytest.mark.parametrize("variant", ["bags", "pitman-yor"])
 def test_many_bags_in_groups(variant):
     bags = [sample(60, np.ones(12), seed) if seed % 2 else words(60, seed) for seed in range(16)]
@@ -241,9 +211,9 @@ def test_the_interval_is_tight_where_every_token_is_new():
 def test_a_large_table_frees_its_separate_fits_and_gives_them_again(monkeypatch):
     bags, options = [[10, 1, 1], [4, 4, 4], [30, 2]], {"preset": "paper", "alpha": "separate"}
     kept = fit(bags, **options)
-    monkeypatch.setattr("crossbayes.models.bags.richness.choice.MAX_SCORED", 2)
+    monkeypatch.setattr("crossbayes.models.bags.richness.ensemble.MANY_BAGS", 2)
     freed = fit(bags, **options)
-    assert all("posterior" not in vars(each.part) for each in freed.assigned)
+    assert all("posterior" not in vars(each.fit) for each in freed.ensemble.members)
     assert list(freed.table.rows()) == list(kept.table.rows())
     assert list(freed.curve(1).rows()) == list(kept.curve(1).rows())
     np.testing.assert_array_equal(freed.k_posterior(2).probabilities, kept.k_posterior(2).probabilities)

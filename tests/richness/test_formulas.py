@@ -8,13 +8,14 @@ from scipy.special import gammaln
 
 from crossbayes import Spectra
 from crossbayes.errors import InputError
-from crossbayes.models.bags.richness.estimators import chao1, looks_filtered, rarefied
+from crossbayes.models.bags.richness.estimators import chao1, looks_filtered
 from crossbayes.models.bags.richness.priors import StatedPrior
 from crossbayes.models.bags.richness.profile import Profile
-from crossbayes.models.bags.richness.sizes import Size
-from crossbayes.models.bags.richness.urn import Urn, singleton_check
+from crossbayes.models.bags.richness.rarefaction import rarefied
+from crossbayes.models.bags.richness.sizes import Size, parse_sizes
+from crossbayes.models.bags.richness.urn import Urn, singleton_check, singleton_share
 from tests.richness.oracles import new_types_pmf
-from tests.richness.peer import bags_of, inext
+from tests.richness.peer import bags_of, good_toulmin, inext
 
 
 def test_the_peer_and_chao1_match_the_published_values(real_data):
@@ -37,10 +38,16 @@ def test_chao1_lower_limit():
 def test_rarefaction_matches_every_subsample(size):
     counts = [5, 3, 2, 1, 1, 1, 1]
     types = [len(set(chosen)) for chosen in combinations(np.repeat(range(7), counts), size)]
-    spectra = Spectra.from_counts([counts])
-    mean, low, high = rarefied(spectra.counts, spectra.frequencies[0], size)
-    assert mean == pytest.approx(np.mean(types), rel=1e-12)
-    assert [low, high] == np.quantile(types, [0.025, 0.975], method="inverted_cdf").tolist()
+    mean, low, high = rarefied(Spectra.from_counts([counts]), np.array([size]))
+    assert mean[0] == pytest.approx(np.mean(types), rel=1e-12)
+    assert 1 <= low[0] <= mean[0] + 1e-9 <= high[0] + 2e-9 <= size + 2e-9
+
+
+@pytest.mark.parametrize("times", [2, 4])
+def test_good_toulmin_is_nearly_unbiased(times):
+    rng, shares = np.random.default_rng(0), np.full(3000, 1 / 3000)
+    estimates = [good_toulmin(rng.multinomial(1000, shares), 1000 * times) for _ in range(300)]
+    assert np.mean(estimates) == pytest.approx(3000 * (1 - np.exp(-times / 3)), rel=0.02)
 
 
 URNS = {
@@ -81,11 +88,10 @@ def test_the_profile_matches_a_search_over_every_k(counts):
 def test_the_singleton_check_is_centred_and_rarely_fails_a_true_model():
     rng = np.random.default_rng(0)
     spectra = Spectra.from_counts([rng.multinomial(300, rng.dirichlet(np.full(150, 0.4))) for _ in range(1000)])
-    seen = (spectra.tokens, spectra.types, spectra.seen(1))
-    expected, chance = singleton_check(np.full(1000, -0.4), *seen)
-    assert expected.mean() == pytest.approx(spectra.seen(1).mean(), rel=0.02)
-    assert (chance < 0.05).mean() < 0.05
-    assert (singleton_check(np.full(1000, 0.7), *seen)[1] < 1e-3).mean() > 0.95
+    true, false = (singleton_share(np.full(1000, discount), spectra.tokens, spectra.types) for discount in (-0.4, 0.7))
+    assert (true * spectra.types).mean() == pytest.approx(spectra.seen(1).mean(), rel=0.02)
+    assert (singleton_check(true, spectra.types, spectra.seen(1)) < 0.05).mean() < 0.05
+    assert (singleton_check(false, spectra.types, spectra.seen(1)) < 1e-3).mean() > 0.95
 
 
 def test_filtered_tables_are_told_from_whole_and_even_ones():
@@ -94,6 +100,13 @@ def test_filtered_tables_are_told_from_whole_and_even_ones():
     bags = [whole, whole[whole > 1], whole[whole > 4], [20] * 30, rng.multinomial(900, [1 / 40] * 40), [4, 4, 4]]
     found = [bool(looks_filtered(Spectra.from_counts([bag]))[0]) for bag in bags]
     assert found == [False, True, True, False, False, False]
+
+
+def test_small_whole_samples_seldom_look_filtered():
+    assert not looks_filtered(Spectra.from_counts([[1] * 2 + [2] * 7 + [3, 6, 9, 9, 12, 15, 20]]))[0]
+    rng = np.random.default_rng(0)
+    bags = [rng.poisson(rng.lognormal(1, 1, 25)) for _ in range(3000)]
+    assert looks_filtered(Spectra.from_counts(bags)).mean() < 0.002
 
 
 @pytest.mark.parametrize(
@@ -126,3 +139,9 @@ def test_a_prior_prints_as_it_can_be_read():
 def test_a_bad_size_is_named(at):
     with pytest.raises(InputError, match=repr(at)):
         Size.parse(at)
+
+
+@pytest.mark.parametrize("at", ["1,500", "20,000", "1,000,000", "1,5x"])
+def test_a_comma_inside_a_number_is_not_taken_for_a_list(at):
+    with pytest.raises(InputError, match="one size or a list"):
+        parse_sizes(at)

@@ -1,19 +1,18 @@
-"""What the counts say without any model: Chao1, rarefaction, and whether the rarest types were filtered out."""
+"""What the counts say without any model: Chao1, and whether the rarest types were filtered out."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, pdtr
+from scipy.special import gammaln, ndtri, softmax
 
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.special import log_falling
 from crossbayes.partitions.spectra import Spectra
 
 CHAO1_VARIANT = "S + (n-1)/n * f1^2/(2 f2), or with f1 (f1-1)/2 for the last fraction where f2 = 0"
 SURPRISING = 1e-3
 """A check fails where what was seen has a tail probability under this."""
 
-_Z = float(ndtri(0.975))
+Z_95 = float(ndtri(0.975))
 
 
 class Interval(NamedTuple):
@@ -35,29 +34,8 @@ def chao1(spectra: Spectra) -> tuple[Array, Array]:
         unseen + scale**2 * f2 * (ratio**3 + ratio**4 / 4),
         unseen + scale**2 * f1 * ((2 * f1 - 1) ** 2 - f1**3 / (types + unseen)) / 4,
     )
-    fewest = np.where(unseen > 0, unseen * np.exp(-_Z * np.sqrt(np.log1p(variance / unseen**2))), 0)
+    fewest = np.where(unseen > 0, unseen * np.exp(-Z_95 * np.sqrt(np.log1p(variance / unseen**2))), 0)
     return types + unseen, types + fewest
-
-
-def rarefied(counts: Array, frequencies: Array, size: float) -> tuple[float, float, float]:
-    """The types among `size` of one bag's own tokens, taken at random: the mean and a normal 95% interval."""
-    types, tokens = float(frequencies.sum()), float(frequencies @ counts)
-    if size >= tokens:
-        return types, types, types
-    matters = (frequencies > 0) & ((1 - size / tokens) ** counts > 1e-12)  # a bound on the chance of being missed
-    counts, frequencies = counts[matters].astype(float), frequencies[matters]
-    # Each type's tokens, and then each pair's. One call does them all, since most of its time is overhead.
-    avoided = np.minimum(np.append(0, counts)[:, None] + counts, tokens)
-    among_rest, among_all = log_falling(np.reshape([tokens - size, tokens], (2, 1, 1)), avoided)
-    missed = np.exp(among_rest - among_all)
-    chances, both = missed[0], missed[1:]
-    variance = frequencies @ (both - np.outer(chances, chances)) @ frequencies + frequencies @ (chances - np.diag(both))
-    mean, reach = types - float(frequencies @ chances), _Z * np.sqrt(max(variance, 0))
-    return (
-        mean,
-        max(min(round(mean - reach), int(mean + 1e-9)), 1),
-        min(np.ceil(max(mean + reach - 0.5, mean - 1e-9)), types, size),
-    )
 
 
 def looks_filtered(spectra: Spectra) -> Array:
@@ -76,7 +54,21 @@ def _lacks_rarest(spectra: Spectra) -> Array:
     least = np.maximum(counts[(frequencies > 0).argmax(axis=1)], 2)
     below, at, above = ((frequencies * (counts == least[:, None] + step)).sum(axis=1) for step in (-1, 0, 1))
     needed = least / (least + 1) * at * np.minimum((at - 1) / (above + 1), 2)
+    chance = _chance_of_so_few(below, at, above, least / (least + 1))
     # Counts that all lie close together are an even population, or made by hand, rather than a cut tail.
     mean = spectra.tokens / spectra.types
     long_tailed = frequencies @ counts.astype(float) ** 2 / spectra.types - mean**2 > mean
-    return np.asarray(long_tailed & (above > 0) & (3 * below < needed) & (pdtr(below, needed) < 10 * SURPRISING))
+    return np.asarray(long_tailed & (above > 0) & (3 * below < needed) & (chance < 10 * SURPRISING))
+
+
+def _chance_of_so_few(below: Array, at: Array, above: Array, ratio: Array) -> Array:
+    """The chance of `below` or fewer, where three Poisson counts have means with below * above = ratio * at^2.
+
+    All three are noisy, so the test is given their types and tokens, as is the exact test of Hardy-Weinberg balance.
+    """
+    moved = np.arange(-30, 31)[:, None]  # pairs of the middle class, split into one below and one above
+    cells = np.array([below + moved, at - 2 * moved, above + moved])
+    log_chances = moved * np.log(ratio) - gammaln(cells.clip(0) + 1).sum(axis=0)
+    return np.asarray(
+        softmax(np.where(cells.min(axis=0) < 0, -np.inf, log_chances), axis=0)[moved[:, 0] <= 0].sum(axis=0)
+    )

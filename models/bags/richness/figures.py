@@ -1,6 +1,5 @@
-"""A row of two plots for each bag: the accumulation curve with its band, and what is known of k."""
+"""Accumulation curves with their bands, each bag's apart or all together, and the posteriors of k that there are."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,18 +17,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DEFAULT_BAGS, MAX_BAGS = 6, 50
+_MOST_NAMED = 12
 _SUFFIXES = (".png", ".svg", ".pdf")
 _BARS = 80
 _LEGEND = {"frameon": False, "fontsize": 8}
 
 
-def check_request(counts: Counts, path: str | Path | None, bags: Sequence[str] | None) -> list[str]:
+def check_request(
+    counts: Counts, path: str | Path | None, bags: Sequence[str] | None, *, together: bool = False
+) -> list[str]:
     """The bags to draw. This refuses what cannot be drawn, and needs no fit."""
     if path is not None and Path(path).suffix.lower() not in _SUFFIXES:
         raise InputError(f"the plot's name must end in {', '.join(_SUFFIXES)}, unlike {path}")
     drawable = [label for label, tokens in zip(counts.labels, counts.spectra.tokens, strict=True) if tokens]
     if not bags:
-        return drawable[:DEFAULT_BAGS]
+        return drawable[: MAX_BAGS if together else DEFAULT_BAGS]
     if len(bags) > MAX_BAGS:
         raise InputError(f"a plot holds up to {MAX_BAGS} bags, not {len(bags):,}")
     if unknown := [bag for bag in bags if bag not in drawable]:
@@ -37,22 +39,19 @@ def check_request(counts: Counts, path: str | Path | None, bags: Sequence[str] |
     return list(bags)
 
 
-def plot(result: Richness, path: str | Path | None = None, bags: Sequence[str] | None = None) -> "Figure":
-    """Draw the bags named, or else the first six, and save the figure if given a path."""
-    from crossbayes.reporting.pages import new_figure, plain
+def plot(
+    result: Richness, path: str | Path | None = None, bags: Sequence[str] | None = None, *, together: bool = False
+) -> "Figure":
+    """Draw each bag's accumulation curve and, where there is one, its posterior of k.
 
-    shown = check_request(result.counts, path, bags)
-    figure, grid = new_figure(10, 0.3 + 2.7 * len(shown), len(shown), 2)
-    for bag, (left, right) in zip(shown, grid, strict=True):
-        row, pmf = result.row(bag), result.k_posterior(bag)
-        _draw_curve(left, result, bag)
-        if pmf is None:
-            _draw_lower_limit(right, row)
-        else:
-            _draw_posterior(right, pmf, row)
-        left.set_title(f"{plain(bag[:30])}: {row['variant']}", loc="left", fontsize=10)
-        right.set_title(f"Types in all: {types_in_all(row)}", loc="left", fontsize=10)
-        right.set_xlabel("types in the bag, k")
+    Args:
+        result: What `fit` returned.
+        path: Where to save the figure, as .png, .svg or .pdf.
+        bags: The labels of up to 50 bags. The default is the first 6, or the first 50 together.
+        together: Draw only the curves, on one pair of axes, with bands for new samples so that they can be compared.
+    """
+    shown = check_request(result.counts, path, bags, together=together)
+    figure = _together(result, shown) if together else _apart(result, shown)
     if bags is None and len(shown) < np.count_nonzero(result.counts.spectra.tokens):
         figure.suptitle(f"The first {len(shown)} of {len(result.counts):,} bags", x=0.01, ha="left", fontsize=10)
     if path is not None:
@@ -61,19 +60,70 @@ def plot(result: Richness, path: str | Path | None = None, bags: Sequence[str] |
     return figure
 
 
-def _draw_curve(axes: Any, result: Richness, bag: str) -> None:
+def _apart(result: Richness, bags: list[str]) -> "Figure":
+    from crossbayes.reporting.pages import new_figure, plain
+
+    posteriors = [result.k_posterior(bag) for bag in bags]
+    panels = len(bags) + sum(pmf is not None for pmf in posteriors)
+    figure, grid = new_figure(5 * min(panels, 2), 0.3 + 2.9 * (rows := (panels + 1) // 2), rows, min(panels, 2))
+    unused = iter(grid.flat)
+    for bag, pmf in zip(bags, posteriors, strict=True):
+        row, name, axes = result.row(bag), plain(bag[:30]), next(unused)
+        _draw_curve(axes, result, bag, band=("low", "high"))
+        axes.legend(["within the sample", "predicted", "seen", "95% band"], loc="lower right", **_LEGEND)
+        in_all = f"Types in all: {types_in_all(row)}"
+        axes.set_title(f"{name}: {row['variant']}" + f"\n{in_all}" * (pmf is None), loc="left", fontsize=10)
+        if pmf is not None:
+            _draw_posterior(axes := next(unused), pmf, row)
+            axes.set_title(f"{name}. {in_all}", loc="left", fontsize=10)
+    for axes in unused:
+        axes.remove()
+    return figure
+
+
+def _together(result: Richness, bags: list[str]) -> "Figure":
+    from crossbayes.reporting.pages import COLOURS, new_figure, plain
+
+    figure, ((axes,),) = new_figure(8, 5)
+    keys = [result.row(bag).get("group", bag) for bag in bags]
+    names, markers = list(dict.fromkeys(keys)), {}
+    for bag, key in zip(bags, keys, strict=True):
+        shape, colour = divmod(names.index(key), len(COLOURS))
+        style: dict[str, Any] = {
+            "colour": COLOURS[colour],
+            "marker": "os^D"[shape % 4],
+            "opacity": min(0.18, 0.8 / len(bags)),
+        }
+        markers[key] = _draw_curve(axes, result, bag, band=("new_sample_low", "new_sample_high"), **style)
+    axes.set_title("Dots are the samples, dashes predictions, and bands 95% for a new sample", loc="left", fontsize=10)
+    if len(names) <= _MOST_NAMED:
+        figure.legend(markers.values(), [plain(name[:30]) for name in names], loc="outside right center", **_LEGEND)
+    return figure
+
+
+def _draw_curve(
+    axes: Any,
+    result: Richness,
+    bag: str,
+    *,
+    band: tuple[str, str],
+    colour: str | None = None,
+    marker: str = "o",
+    opacity: float = 0.18,
+) -> Any:
+    """Returns the sample's marker, for a legend."""
     curve, row = result.curve(bag), result.row(bag)
     tokens, types = curve["tokens"], curve["types"]
     within, beyond = tokens <= row["tokens"], tokens >= row["tokens"]
-    (line,) = axes.plot(tokens[within], types[within], label="within the sample")
-    colour = line.get_color()
-    if beyond.sum() > 1:
-        axes.plot(tokens[beyond], types[beyond], "--", color=colour, label="predicted")
-    axes.fill_between(tokens, curve["low"], curve["high"], color=colour, alpha=0.18, linewidth=0, label="95% band")
-    axes.plot(row["tokens"], row["types"], "o", color=colour, label="seen")
-    axes.set(xlabel="tokens", ylabel="types", xlim=(0, None), ylim=(0, None))
+    colour = axes.plot(tokens[within], types[within], color=colour)[0].get_color()
+    axes.plot(tokens[beyond], types[beyond], "--", color=colour)
+    (seen,) = axes.plot(row["tokens"], row["types"], marker, color=colour)
+    axes.fill_between(tokens, curve[band[0]], curve[band[1]], color=colour, alpha=opacity, linewidth=0)
+    axes.set(xlabel="tokens", ylabel="types")
+    seen.sticky_edges.x[:] = seen.sticky_edges.y[:] = [0]  # the axes start from 0, however many curves are added
+    axes.update_datalim([(0, 0)])
     axes.yaxis.get_major_locator().set_params(integer=True)
-    axes.legend(loc="lower right", **_LEGEND)
+    return seen
 
 
 def _draw_posterior(axes: Any, pmf: Pmf, row: dict[str, Any]) -> None:
@@ -88,28 +138,12 @@ def _draw_posterior(axes: Any, pmf: Pmf, row: dict[str, Any]) -> None:
     inside = (ends[1:] > row["k_low"]) & (ends[:-1] <= row["k_high"])
     bars = axes.stairs(heights * inside, edges, fill=True, label="95% interval")
     axes.stairs(heights * ~inside, edges, fill=True, color=bars.get_facecolor(), alpha=0.3)
-    axes.set_ylabel("probability a decade" if logarithmic else "probability")
-    _mark_estimates(axes, row)
+    axes.set(xlabel="types in the bag, k", ylabel="probability a decade" if logarithmic else "probability")
+    axes.axvline(row["types"], color="0.2", linewidth=1, label="seen")
+    axes.axvline(row["chao1"], color="0.2", linewidth=1, linestyle=":", label="Chao1")
+    axes.legend(loc="upper right", **_LEGEND)
     if logarithmic:
         axes.set_xscale("log")
     else:
         axes.set_xlim(min(axes.get_xlim()[0], row["types"] - 2), max(axes.get_xlim()[1], row["types"] + 3))
         axes.xaxis.get_major_locator().set_params(integer=True)
-
-
-def _draw_lower_limit(axes: Any, row: dict[str, Any]) -> None:
-    """A posterior here would be a picture of the prior."""
-    end = max(3 * row["chao1"], row["chao1"] + 4)
-    axes.fill_between([row["k_low"], end], 0, 0.55, alpha=0.15, linewidth=0, label="not ruled out")
-    axes.annotate("", (end, 0.27), (row["k_low"], 0.27), arrowprops={"arrowstyle": "->", "color": "0.3"})
-    reason = textwrap.fill(f"No posterior is drawn: {row['k_note']}.", 36)
-    axes.text((row["chao1"] + end) / 2, 0.31, reason, ha="center", va="bottom", fontsize=8, color="0.3")
-    axes.set(xlim=(0, end), ylim=(0, 1), yticks=[])
-    axes.spines["left"].set_visible(False)
-    _mark_estimates(axes, row)
-
-
-def _mark_estimates(axes: Any, row: dict[str, Any]) -> None:
-    axes.axvline(row["types"], color="0.2", linewidth=1, label="seen")
-    axes.axvline(row["chao1"], color="0.2", linewidth=1, linestyle=":", label="Chao1")
-    axes.legend(loc="upper right", **_LEGEND)

@@ -45,6 +45,11 @@ def group_numbers(counts: Counts) -> Array:
     return np.unique(counts.groups or [""] * len(counts), return_inverse=True)[1]
 
 
+def owners(counts: Counts, sharing: Sharing) -> Array:
+    """For each bag, which value of a parameter it has, as a number from 0."""
+    return group_numbers(counts) if sharing == "group" else np.arange(len(counts)) * (sharing == "separate")
+
+
 def sharing_for(counts: Counts, alpha: str | None) -> Sharing:
     sharing = alpha or ("group" if counts.groups else "shared")
     if sharing not in get_args(Sharing):

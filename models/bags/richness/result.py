@@ -1,4 +1,4 @@
-"""What `fit` returns: a row for each bag, the fits behind the rows, and the forms in which they are shown and kept."""
+"""What `fit` returns: a row for each bag and size, the fits behind the rows, and how they are shown and kept."""
 
 import json
 import math
@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
 from crossbayes.ir.pmf import Pmf
 from crossbayes.models.bags.counts import Counts
 from crossbayes.models.bags.counts.record import listed, plural
-from crossbayes.models.bags.richness.choice import Assigned
-from crossbayes.models.bags.richness.estimators import CHAO1_VARIANT, rarefied
+from crossbayes.models.bags.richness.ensemble import Ensemble
+from crossbayes.models.bags.richness.estimators import CHAO1_VARIANT, Interval
+from crossbayes.models.bags.richness.rarefaction import in_a_new_sample, rarefied
 from crossbayes.models.bags.richness.sizes import Size
-from crossbayes.models.bags.richness.variants import Part, Priors
 from crossbayes.reporting.table import Table
 from crossbayes.results.posterior import Posterior
 from crossbayes.system.files import replacing
@@ -48,6 +48,9 @@ COLUMNS = {
     "variant": False,
     "k_note": False,
     "flags": False,
+    "weight": False,
+    "new_sample_low": True,
+    "new_sample_high": True,
 }
 """Those after bag, tokens and types, and whether each is usually a whole number."""
 
@@ -60,6 +63,13 @@ _FLAGS = {
     "divergences": "the sampler diverged; try more --warmup, or --backend exact",
 }
 _CURVE_POINTS = 24
+_CURVE_COLUMNS = {
+    "types": "predicted_types",
+    "low": "predicted_low",
+    "high": "predicted_high",
+    "new_sample_low": "new_sample_low",
+    "new_sample_high": "new_sample_high",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,12 +78,11 @@ class Richness:
 
     counts: Counts
     table: Table
-    at: Size
-    assigned: list[Assigned]
-    scores: dict[str, float]
-    """The log probability of held-out tokens under each variant that was tried."""
-    priors: Priors
-    settings: Settings
+    """A row for each bag and size, with each bag's rows together."""
+    sizes: tuple[Size, ...]
+    ensemble: Ensemble
+    order: Array
+    """The place in `counts` of each of the ensemble's bags."""
 
     def __repr__(self) -> str:
         return "\n".join([self.counts.describe(), "", str(self.summary()), "", *self.notes])
@@ -85,7 +94,10 @@ class Richness:
 
     def summary(self) -> Table:
         """For reading: what stays stable comes first, and the types in all come last."""
-        several, flagged = len(self._variants) > 1, any(self.table["flags"])
+        several, flagged = len(set(filter(None, self.table["variant"]))) > 1, any(self.table["flags"])
+        # Bags that have grown from samples of their own can differ by their luck, so they are compared as new samples.
+        compared = len(self.counts) > 1 and not all(size.is_multiple for size in self.sizes)
+        compared &= any(row["tokens"] and row["at"] > row["tokens"] for row in self._rows)
         rows = []
         for row in self._rows:
             shown: dict[str, Any] = {name: row[name] for name in ("bag", "group", "tokens", "types") if name in row}
@@ -94,6 +106,7 @@ class Richness:
                     "next is new": row["p_next_new"],
                     "at": row["at"],
                     "types by then": "{predicted_types:.1f} [{predicted_low}, {predicted_high}]".format(**row),
+                    **({"in a new sample": "[{new_sample_low}, {new_sample_high}]".format(**row)} if compared else {}),
                     "Chao1": round(row["chao1"], 1),
                     "singletons (fit)": "{singletons} ({predicted_singletons:.0f})".format(**row),
                     "any hidden": row["p_hidden"],
@@ -105,65 +118,100 @@ class Richness:
     @property
     def notes(self) -> list[str]:
         """What predicted, under which priors, and what the checks found."""
+        variants, rows = self.ensemble.by_variant, self._rows[:: len(self.sizes)]
         used = "; ".join(
-            f"{name} for {plural(number, 'bag')}" if len(self._variants) > 1 else name
-            for name, number in self._variants.items()
+            f"{name} {weight:.0%}" if len(variants) > 1 else name
+            for name, weight in self.weights().items()
+            if weight >= 0.005
         )
-        lines = [f"Predicted by {used}, on {self.settings.backend}. Intervals are 95%."]
-        if len(self.scores) > 1:
-            best = max(self.scores.values())
-            scores = "; ".join(f"{name} {score - best:.1f}" for name, score in self.scores.items())
-            lines.append(f"Log probability of held-out tokens, less the best: {scores}.")
-        for family in sorted({each.part.variant.family for each in self.assigned}):
-            priors = self.priors.describe(family).items()
+        urns = sorted({variant.family for variant in variants} - {"smooth"})
+        backend = f", with the urns on {self.ensemble.settings.backend}" if urns else ""
+        lines = [f"Predicted by {used}{backend}. Intervals are 95%."]
+        if any(row["tokens"] and row["at"] <= row["tokens"] for row in self._rows):
+            lines.append("Up to a bag's own size, the interval is for a new sample from the same population.")
+        for family in urns:
+            priors = self.ensemble.priors.describe(family).items()
             lines.append(f"Priors: {', '.join(f'{name} ~ {prior}' for name, prior in priors)}.")
         lines.append(f"Chao1 is the classic form: {CHAO1_VARIANT}.")
-        for reason, number in Counter(filter(None, self.table["k_note"])).items():
+        for reason, number in Counter(row["k_note"] for row in rows if row["k_note"]).items():
             lines.append(f"In {plural(number, 'bag')}, 'at least' is the lower 95% limit of Chao1: {reason}.")
         for flag, meaning in _FLAGS.items():
-            if bags := [row["bag"] for row in self._rows if flag in (row["flags"] or "").split()]:
+            if bags := [row["bag"] for row in rows if flag in (row["flags"] or "").split()]:
                 lines.append(f"Flag '{flag}' on {listed(bags)}: {meaning}.")
         return lines
 
+    @property
+    def scores(self) -> dict[str, float]:
+        """The log probability of each bag's counts given the other bags, in all, under each variant tried on all."""
+        scores: dict[str, float] = {}
+        for variant, log_evidence, _ in self.ensemble.candidates:
+            if np.isfinite(total := float(log_evidence.sum())):
+                scores[str(variant)] = max(total, scores.get(str(variant), total))  # at its best roughness
+        return scores
+
+    def weights(self, bag: str | int | None = None) -> dict[str, float]:
+        """The weight of each variant in a bag's prediction, or its mean over the bags, greatest first."""
+        bags = slice(None) if bag is None else self._fitted(bag)
+        weights = {str(variant): float(each[bags].mean()) for variant, each in self.ensemble.by_variant.items()}
+        return {name: weights[name] for name in sorted(weights, key=lambda name: -weights[name]) if weights[name]}
+
     def row(self, bag: str | int) -> dict[str, Any]:
-        """One bag's numbers, by its label or its place from 0."""
-        return self._rows[self._place(bag)]
+        """One bag's numbers at the first size, by its label or its place from 0."""
+        return self.rows(bag)[0]
+
+    def rows(self, bag: str | int) -> list[dict[str, Any]]:
+        """One bag's numbers at each size."""
+        start = self._place(bag) * len(self.sizes)
+        return self._rows[start : start + len(self.sizes)]
 
     def posterior(self, bag: str | int = 0) -> Posterior:
-        """The joint fit that predicts a bag. Its bags are sorted, and named by `posterior.problem.labels`."""
-        return self._part(bag)[0].posterior
+        """The joint fit that gives a bag's k, or else of the urn that leads in it: Pitman-Yor, if a curve leads.
+
+        Its bags are sorted, and named by `posterior.problem.labels`.
+        """
+        return self.ensemble.urn_of(self._fitted(bag), for_k=not self.row(bag)["k_note"])[0].posterior
 
     def k_posterior(self, bag: str | int = 0) -> Pmf | None:
         """None where only a lower limit can be given."""
-        part, member = self._part(bag)
-        return None if self.row(bag)["k_note"] else part.posterior.pmf("k")[member]
+        fitted = self._fitted(bag)
+        if self.row(bag)["k_note"]:
+            return None
+        part, place = self.ensemble.urn_of(fitted, for_k=True)
+        return part.posterior.pmf("k")[place]
 
     def curve(self, bag: str | int = 0) -> Table:
-        """The accumulation curve and its 95% band, from one token to `at` or to the sample's size if that is more."""
-        (part, member), row, spectra = self._part(bag), self.row(bag), self.counts.spectra
-        tokens, frequencies = row["tokens"], spectra.frequencies[self._place(bag)]
-        steps = np.linspace(0, 1, _CURVE_POINTS + 1) ** 2
+        """The accumulation curve, from one token to the largest size asked for or to the sample's if that is more.
+
+        Its columns `types`, `low`, `high`, `new_sample_low` and `new_sample_high` are as in `table`.
+        """
+        fitted, row = self._fitted(bag), max(self.rows(bag), key=lambda row: row["at"] or 0)
+        tokens, steps = row["tokens"], np.linspace(0, 1, _CURVE_POINTS + 1) ** 2
         within = np.unique(np.round(1 + (tokens - 1) * steps))
-        points = np.array([rarefied(spectra.counts, frequencies, size) for size in within]).T
         beyond = np.setdiff1d(np.round(max(row["at"] - tokens, 0) * steps), [0])
+        spectra = self.ensemble.counts.spectra
+        points = np.array(rarefied(spectra.select([fitted] * len(within)), within))[[0, 1, 2, 1, 2]]
         if len(beyond):
-            points = np.hstack([points, part.simulate(np.full(len(beyond), member), beyond)])
-            points[:, -1] = row["predicted_types"], row["predicted_low"], row["predicted_high"]
+            grown = Interval(*np.array(self.ensemble.trace(fitted, beyond)) + row["types"])
+            anew = in_a_new_sample(spectra.select([fitted] * len(beyond)), tokens + beyond, grown)
+            points = np.hstack([points, [*grown, anew.low, anew.high]])
+            points[:, -1] = [row[name] for name in _CURVE_COLUMNS.values()]
         sizes = np.concatenate([within, tokens + beyond]).astype(np.int64)
-        return Table({"tokens": sizes, **dict(zip(("types", "low", "high"), points, strict=True))})
+        return Table({"tokens": sizes, **dict(zip(_CURVE_COLUMNS, points, strict=True))})
 
     def save(self, path: str | Path) -> None:
         """Write the rows as JSON, with all that is needed to repeat them. `read_result` reads it back."""
-        settings = {name: getattr(self.settings, name) for name in ("backend", "discrete", "warmup", "draws", "seed")}
+        priors, used = self.ensemble.priors, self.ensemble.settings
+        settings = {name: getattr(used, name) for name in ("backend", "discrete", "warmup", "draws", "seed")}
         record = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "version": version("crossbayes"),
             "read": self.counts.describe(),
-            "at": str(self.at),
-            "priors": {family: self.priors.describe(family) for family in ("bags", "pitman-yor")},
-            "settings": settings | {"chains": self.settings.chains or 4},
+            "at": ",".join(map(str, self.sizes)),
+            "priors": {family: priors.describe(family) for family in ("bags", "pitman-yor")},
+            "settings": settings | {"chains": used.chains or 4},
             "held_out_scores": self.scores,
+            "weights": self.weights(),
             "notes": [*self.counts.notes, *self.notes],
             "rows": self._rows,
         }
@@ -174,22 +222,18 @@ class Richness:
     def _rows(self) -> list[dict[str, Any]]:
         return list(self.table.records())
 
-    @cached_property
-    def _variants(self) -> Counter[str]:
-        return Counter(filter(None, self.table["variant"]))
-
     def _place(self, bag: str | int) -> int:
         labels = self.counts.labels
         if bag not in (labels if isinstance(bag, str) else range(len(labels))):
             raise InputError(f"there is no bag {bag!r}; the bags are {listed(labels)}")
         return labels.index(bag) if isinstance(bag, str) else bag
 
-    def _part(self, bag: str | int) -> tuple[Part, int]:
+    def _fitted(self, bag: str | int) -> int:
+        """A bag's place in the ensemble."""
         place = self._place(bag)
-        for part, bags, members in self.assigned:
-            if place in bags:
-                return part, int(members[bags == place][0])
-        raise InputError(f"the bag {self.counts.labels[place]!r} is empty, so it was not fitted")
+        if place not in self.order:
+            raise InputError(f"the bag {self.counts.labels[place]!r} is empty, so it was not fitted")
+        return int(np.argmax(self.order == place))
 
 
 def types_in_all(row: dict[str, Any]) -> str:

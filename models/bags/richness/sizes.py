@@ -1,6 +1,8 @@
 """The size to predict at: a total number of tokens, or a multiple of each sample."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +13,7 @@ from crossbayes.ir import ops
 from crossbayes.ir.expr import Expr, apply
 
 MAX_TOKENS, MAX_MULTIPLE = 10**15, 10**6
+MAX_SIZES = 100
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,22 @@ class Size:
 
     def __str__(self) -> str:
         return f"{self.number:.15g}{'x' * self.is_multiple}"
+
+
+def parse_sizes(at: str | float | Iterable[str | float]) -> tuple[Size, ...]:
+    """From one size, a list, or text with commas.
+
+    >>> [str(size) for size in parse_sizes(["100, 200", "2x", 100])]
+    ['100', '200', '2x']
+    """
+    texts = [str(each) for each in (at if isinstance(at, Iterable) and not isinstance(at, str) else [at])]
+    for text in texts:
+        if re.search(r"^\d,\d{3}$|,0\d\d|^\d,\d+x$", text.strip()):
+            raise InputError(
+                f"cannot tell whether {text!r} is one size or a list; write a number with no comma, such as 1500 "
+                "or 1.5x, and a list with a space after each comma"
+            )
+    sizes = tuple(dict.fromkeys(Size.parse(each.strip()) for text in texts for each in text.split(",")))
+    if not 1 <= len(sizes) <= MAX_SIZES:
+        raise InputError(f"give from 1 to {MAX_SIZES} sizes to predict at, not {len(sizes):,}")
+    return sizes

@@ -86,20 +86,27 @@ class Urn(NamedTuple):
         return step / abs(step) * abs(xp.log_rising(moved, -step) - xp.log_rising(moved + more, -step))
 
 
-def singleton_check(discount: Array, tokens: Array, types: Array, singletons: Array) -> tuple[Array, Array]:
-    """The singletons that an urn expects among so many tokens and types, and the two-sided chance of those seen.
+@np.errstate(all="ignore")
+def decay_for(alpha: Array, mean_count: Array) -> Array:
+    """-log(1 - z), for the z that gives an urn's types this mean count. `alpha` is minus the discount.
 
-    The concentration drops out, and the types' counts are close to independent draws from the distribution in
-    proportion to (1 - discount)_(x-1) z^x / x!, with the z that gives them the mean count that was seen.
+    Given the tokens and the types, the concentration drops out, and the types' counts are close to independent draws
+    from the distribution in proportion to (1 - discount)_(x-1) z^x / x!.
     """
+    low = np.full(np.broadcast(alpha, mean_count).shape, -45.0)
+    for step in 52 / 2 ** np.arange(1.0, 37):  # bisection, on the log of the decay
+        decay = np.exp(low + step)
+        low += step * (alpha * np.expm1(decay) / -np.expm1(-alpha * decay) < mean_count)
+    return np.asarray(np.exp(low))
+
+
+def singleton_share(discount: Array, tokens: Array, types: Array) -> Array:
+    """The share of the types that an urn expects to be singletons, among so many tokens and types."""
     alpha, mean_count = np.where(abs(discount) < 1e-9, 1e-9, -discount), tokens / types
-    low, high = np.full(len(tokens), -45.0), np.full(len(tokens), 7.0)  # of log(-log(1 - z))
-    with np.errstate(all="ignore"):
-        for _ in range(50):
-            middle = (low + high) / 2
-            decay = np.exp(middle)
-            too_low = alpha * np.expm1(decay) / -np.expm1(-alpha * decay) < mean_count
-            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    share = np.minimum(mean_count * np.exp(-(alpha + 1) * np.exp(low)), 1)
+    return np.asarray(np.minimum(mean_count * np.exp(-(alpha + 1) * decay_for(alpha, mean_count)), 1))
+
+
+def singleton_check(share: Array, types: Array, singletons: Array) -> Array:
+    """The two-sided chance of the singletons seen, where each type is one with the chance `share`."""
     tail = np.minimum(bdtr(singletons, types, share), bdtrc(singletons - 1, types, share))
-    return types * share, np.minimum(2 * tail, 1)
+    return np.asarray(np.minimum(2 * tail, 1))

@@ -1,4 +1,4 @@
-"""The variants of the model that can predict a bag, and the fit of one of them to some of the bags."""
+"""The variants of the model that can predict a bag, and the fit of an urn variant to some of the bags."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,47 +12,49 @@ from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.rows import Rows
 from crossbayes.language import Expr, Spec
-from crossbayes.math import exp, log_rising, maximum, minimum
+from crossbayes.math import exp, maximum
 from crossbayes.models.bags.counts import Counts
-from crossbayes.models.bags.richness.estimators import Interval
+from crossbayes.models.bags.richness.forecast import LEVELS, Forecast
 from crossbayes.models.bags.richness.priors import StatedPrior
-from crossbayes.models.bags.richness.problems import bag_problem, distinct, group_numbers, pitman_yor_problem, subset
+from crossbayes.models.bags.richness.problems import bag_problem, distinct, owners, pitman_yor_problem, subset
 from crossbayes.models.bags.richness.sizes import Size
-from crossbayes.models.bags.richness.urn import Urn
+from crossbayes.models.bags.richness.urn import Urn, singleton_share
 from crossbayes.models.bags.spec import Sharing
 from crossbayes.partitions.partition import Partition
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.results.posterior import Posterior
 
-LEVELS = (0.025, 0.5, 0.975)
 _STRATA = 50
 """k is simulated from its exact conditional at this many evenly spaced quantiles of alpha."""
 _SIMULATED_IN_ALL, _FEWEST_SIMULATED, _MOST_SIMULATED = 1_000_000, 500, 4000
 _BAGS_AT_A_TIME = 4
 
 
-Family = Literal["bags", "pitman-yor"]
+Family = Literal["bags", "pitman-yor", "smooth"]
 
 
 class Variant(NamedTuple):
     family: Family
     sharing: Sharing
-    """Of alpha, or of the concentration."""
+    """Of alpha, or of the concentration. A smooth curve lies near the Pitman-Yor that shares in this way."""
     discount_sharing: Literal["shared", "separate"] = "shared"
 
     @property
     def pools(self) -> bool:
         """Whether a bag's fit depends on other bags."""
-        return self not in (BAGS_ALONE, PITMAN_YOR_ALONE)
+        return self not in (BAGS_ALONE, PITMAN_YOR_ALONE, SMOOTH_ALONE)
 
     def __str__(self) -> str:
         how = {"shared": "shared", "separate": "per bag", "group": "per group"}[self.sharing]
         if self.family == "bags":
             return f"bag model (alpha {how})"
+        if self.family == "smooth":
+            return f"smooth curve ({how})"
         return f"Pitman-Yor ({'both' if self.sharing == self.discount_sharing else 'concentration'} {how})"
 
 
 BAGS_ALONE, PITMAN_YOR_ALONE = Variant("bags", "separate"), Variant("pitman-yor", "separate", "separate")
+SMOOTH_ALONE = PITMAN_YOR_ALONE._replace(family="smooth")
 
 
 class Priors(NamedTuple):
@@ -78,7 +80,7 @@ class Priors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One variant, fitted to `counts`. Its arrays have a value for each of those bags."""
+    """One urn variant, fitted to `counts`. Its arrays have a value for each of those bags."""
 
     variant: Variant
     counts: Counts
@@ -92,7 +94,7 @@ class Part:
         if settings.backend == "exact" and self.variant.family == "pitman-yor" and self.variant.sharing != "shared":
             # Each draw of a shared discount costs a quadrature for every bag.
             settings = replace(settings, chains=1, draws=_FEWEST_SIMULATED) if self.variant.pools else settings
-        return solve(self.priors.problem(self.variant, self.counts), settings, progress=self.progress)
+        return solve(self.priors.problem(self.variant, self.counts), settings, progress=self.progress, warn=False)
 
     def forget(self) -> None:
         """Free the posterior and its draws. They are worked out again if they are needed."""
@@ -120,61 +122,40 @@ class Part:
         return self.mean(self.urn.discount)
 
     @property
+    def singleton_share(self) -> Array:
+        return singleton_share(self.discount, self.counts.spectra.tokens, self.counts.spectra.types)
+
+    @property
     def flags(self) -> str:
         """Which limits a sampler's diagnostics broke."""
         diagnostics = self.posterior.diagnostics
         return "" if diagnostics is None else str(diagnostics.flags)
 
-    @cached_property
-    def held_out_scores(self) -> Array:
-        """The log probability of each token given all the others, added up by bag.
-
-        Leaving a token out needs no second fit: 1 / P(token | others) is the posterior mean of 1 / P(token | others,
-        parameters), and that depends on the token only through its type's count.
-        """
-        urn, spectra, posterior = self.urn, self.counts.spectra, self.posterior
-        singleton = self.mean((urn.total_weight - 1) / (urn.new_weight - urn.discount)) + self._reopened()
-        # Only the concentration is averaged over k: the rounding in k's probabilities must not multiply the tokens.
-        averaged = posterior.conditional_mean(urn.concentration) + urn.tokens - 1
-        repeated = posterior.mean(averaged / (maximum(self._seen.counts - 1, 1) - urn.discount))
-        inverse = np.where(spectra.counts == 1, singleton[:, None], repeated)
-        return np.asarray(-(spectra.frequencies * np.log(np.where(spectra.frequencies, inverse, 1))) @ spectra.counts)
-
-    def _reopened(self) -> Array | float:
-        """Leaving a singleton out lets k be types - 1, which the posterior has ruled out. This puts that case back."""
-        if self.variant.family != "bags":
-            return 0
-        (site,), tokens, types, alpha = self._spec.discretes, self.urn.tokens, self.urn.types, -self.urn.discount
-        prior, fewer = site.scalar, maximum(types - 1, 1)
-        log_ratio = log_rising(types * alpha + 1, tokens - 1) - log_rising(fewer * alpha, tokens - 1)
-        log_ratio += prior.log_density(fewer) - prior.log_density(types)
-        complete = self.posterior.conditional_mean(site.leaf <= types)
-        return self.mean(complete * prior.contains(types - 1) * exp(minimum(log_ratio, 300)))
-
-    def predict(self, size: Size) -> Interval:
-        """The types once each bag has `size` tokens. A bag that has as many already gets the types it has."""
-        spectra = self.counts.spectra
-        more = np.maximum(size.of(spectra.tokens) - spectra.tokens, 0)
+    def predict(self, size: Size) -> Forecast:
+        """The new types by the time that each bag has `size` tokens."""
+        tokens = self.counts.spectra.tokens
+        more = np.maximum(size.of(tokens) - tokens, 0)
         if not more.any():
-            return Interval(*[spectra.types.astype(float)] * 3)
+            return Forecast(np.zeros(len(more)), np.zeros((len(more), len(LEVELS))))
         new = self.urn.expected_new(maximum(size.of(self.urn.tokens) - self.urn.tokens, 0))
         if self.variant.sharing == "shared" and (rows := Rows.find(new.axes[0], [new])):
             new = rows.expand(rows.shrink(new))  # once for each distinct pair of tokens and types
-        mean = self.mean(new)
         first, kind = self._kinds
-        _, low, high = self.simulate(first, more[first])
-        return Interval(spectra.types + mean.clip(0), low[kind], high[kind])
+        return Forecast(self.mean(new).clip(0), self._simulate(first, more[first]).quantiles[kind])
 
-    def simulate(self, bags: Array, more: Array) -> Interval:
-        """The types in each of `bags` after its `more` further tokens. A bag may be asked for several times."""
+    def trace(self, bag: int, more: Array) -> Forecast:
+        """One bag's new types after each number of further tokens."""
+        return self._simulate(np.full(len(more), bag), more)
+
+    def _simulate(self, bags: Array, more: Array) -> Forecast:
         rng, kinds = np.random.default_rng([self.settings.seed, 1]), self._kinds[1][bags]
-        results = []
+        means, quantiles = np.empty(len(bags)), np.empty((len(bags), len(LEVELS)))
         for start in range(0, len(bags), _BAGS_AT_A_TIME):
             block = slice(start, start + _BAGS_AT_A_TIME)
             urn = Urn(*(column[kinds[block]] for column in self._drawn_urns))
-            types = urn.types + urn.simulate_new(rng, more[block, None])
-            results.append([types.mean(axis=1), *np.quantile(types, LEVELS[::2], axis=1, method="inverted_cdf")])
-        return Interval(*np.concatenate(results, axis=1))
+            new = np.sort(urn.simulate_new(rng, more[block, None]))
+            means[block], quantiles[block] = new.mean(axis=1), new[:, (LEVELS * new.shape[1]).astype(int)]
+        return Forecast(means, quantiles)
 
     @property
     def _spec(self) -> Spec:
@@ -191,9 +172,7 @@ class Part:
     @cached_property
     def _owners(self) -> Array:
         """Which alpha, or which concentration, each bag has."""
-        if self.variant.sharing == "group":
-            return group_numbers(self.counts)
-        return np.arange(len(self.counts)) * (self.variant.sharing == "separate")
+        return owners(self.counts, self.variant.sharing)
 
     @cached_property
     def _kinds(self) -> tuple[Array, Array]:

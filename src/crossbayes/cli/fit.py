@@ -13,14 +13,22 @@ from crossbayes.system.terminal import note
 def configure(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     group = parser.add_argument_group("prediction")
-    group.add_argument("--at", metavar="SIZE", help="a total number of draws, or a multiple of each sample (2x)")
+    group.add_argument(
+        "--at",
+        action="append",
+        metavar="SIZES",
+        help="a total number of draws, or a multiple of each sample (2x); for several, use commas: 100,200,4x",
+    )
     group.add_argument(
         "--variant",
         choices=["auto", "bags", "pitman-yor"],
-        help="default: auto, the best on held-out tokens; stating a prior means bags",
+        help="default: auto, which weighs these and smooth curves by their evidence; stating a prior means bags",
     )
     group.add_argument("--plot", type=output_path, metavar="FILE", help="draw the results, as .png, .svg or .pdf")
     group.add_argument("--plot-bag", action="append", metavar="BAG", help="a bag to draw (default: the first 6)")
+    group.add_argument(
+        "--plot-together", action="store_true", default=None, help="draw all the curves on one pair of axes"
+    )
     group.add_argument("--save", type=output_path, metavar="FILE", help="keep the rows, priors and versions as JSON")
     add_settings(parser)
     add_output(parser)
@@ -34,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--out, --plot and --save must name different files")
     if args.model is not None:
-        refuse(args, ["at", "variant", "plot", "plot_bag", "save"], "goes with FILE, not with --model")
+        refuse(args, ["at", "variant", "plot", "plot_bag", "plot_together", "save"], "goes with FILE, not with --model")
         fit_model(args, settings)
     elif args.file is not None:
         _fit_counts(args, settings)
@@ -50,7 +58,7 @@ def _fit_counts(args: argparse.Namespace, settings: Settings) -> None:
     if args.plot:
         figures.check_request(counts, args.plot, args.plot_bag)
     else:
-        refuse(args, ["plot_bag"], "goes with --plot")
+        refuse(args, ["plot_bag", "plot_together"], "goes with --plot")
     options = ("at", "k_prior", "alpha_prior", "preset", "alpha", "variant")
     given = {name: getattr(args, name) for name in options if getattr(args, name) is not None}
     result = fit(counts, settings=settings, progress=True, **given)
@@ -63,4 +71,4 @@ def _fit_counts(args: argparse.Namespace, settings: Settings) -> None:
     if args.save:
         result.save(args.save)
     if args.plot:
-        figures.plot(result, args.plot, args.plot_bag)
+        figures.plot(result, args.plot, args.plot_bag, together=bool(args.plot_together))
