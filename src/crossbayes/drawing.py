@@ -17,7 +17,7 @@ from crossbayes.ir.distribution import Distribution
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
-from crossbayes.language.discrete import Truncated
+from crossbayes.language.families import Truncated
 from crossbayes.partitions.partition import Partition
 
 if TYPE_CHECKING:

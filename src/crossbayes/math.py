@@ -1,7 +1,9 @@
 """The functions that a spec may apply to its values."""
 
 from crossbayes.ir.functions import (
+    atan,
     choose,
+    cos,
     exp,
     expm1,
     lgamma,
@@ -11,15 +13,23 @@ from crossbayes.ir.functions import (
     logit,
     maximum,
     minimum,
+    normal_cdf,
     sigmoid,
+    sin,
     softplus,
     sqrt,
+    tan,
+    tanh,
     where,
 )
+from crossbayes.language.along_plates import cumsum, logsumexp, softmax
 from crossbayes.language.builder import total
 
 __all__ = [
+    "atan",
     "choose",
+    "cos",
+    "cumsum",
     "exp",
     "expm1",
     "lgamma",
@@ -27,11 +37,17 @@ __all__ = [
     "log1p",
     "log_rising",
     "logit",
+    "logsumexp",
     "maximum",
     "minimum",
+    "normal_cdf",
     "sigmoid",
+    "sin",
+    "softmax",
     "softplus",
     "sqrt",
+    "tan",
+    "tanh",
     "total",
     "where",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from crossbayes import language as cb
 
@@ -28,6 +28,44 @@ def kept(distribution, low, high):
 
 def negative_binomial(mean, dispersion):
     return stats.nbinom(dispersion, dispersion / (dispersion + mean))
+
+
+class Cut(NamedTuple):
+    """A continuous distribution of SciPy's, truncated."""
+
+    dist: object
+    low: float
+    high: float
+
+    def support(self):
+        return self.low, self.high
+
+    def cdf(self, x):
+        return (self.dist.cdf(x) - self.dist.cdf(self.low)) / (self.dist.cdf(self.high) - self.dist.cdf(self.low))
+
+    def ppf(self, q):
+        return self.dist.ppf(np.interp(q, [0, 1], self.dist.cdf(self.support())))
+
+    def logpdf(self, x):
+        return self.dist.logpdf(x) - np.log(self.dist.cdf(self.high) - self.dist.cdf(self.low))
+
+
+def truncated(family, low, high):
+    def scipy(**parameters):
+        whole = family.scipy(**parameters)
+        least, greatest = max(low, whole.support()[0]), min(high, whole.support()[1])
+        return Cut(whole, least, greatest) if hasattr(whole.dist, "pdf") else kept(whole, least, min(greatest, 400))
+
+    return family._replace(ours=lambda **parameters: family.ours(**parameters).between(low, high), scipy=scipy)
+
+
+def ordinal(ours, noise):
+    return varying(
+        lambda loc, cut: ours(loc=loc, cutpoints=[-0.5, cut, 2]),
+        lambda loc, cut: listed(range(4), np.diff(noise.cdf([-np.inf, -0.5, cut, 2, np.inf], loc))),
+        loc=0.7,
+        cut=0.9,
+    )
 
 
 def varying(ours, scipy, **parameters):
@@ -75,7 +113,49 @@ ENDLESS = {
         lambda rate: cb.Poisson(rate=rate).at_least(1), lambda rate: kept(stats.poisson(rate), 1, 60), rate=0.8
     ),
 }
-FAMILIES = CONTINUOUS | FINITE | ENDLESS
+
+# No framework's own density is used for the rest.
+MORE_CONTINUOUS = {
+    "inverse_gamma": varying(
+        cb.InverseGamma, lambda shape, scale: stats.invgamma(shape, 0, scale), shape=3.2, scale=2.5
+    ),
+    "weibull": varying(cb.Weibull, lambda shape, scale: stats.weibull_min(shape, 0, scale), shape=1.7, scale=2.5),
+    "laplace": varying(cb.Laplace, stats.laplace, loc=0.7, scale=1.8),
+    "logistic": varying(cb.Logistic, stats.logistic, loc=0.7, scale=1.8),
+}
+MORE_FINITE = {
+    "bernoulli_logit": varying(cb.Bernoulli, lambda logit: stats.bernoulli(special.expit(logit)), logit=0.7),
+    "binomial_logit": varying(cb.Binomial, lambda n, logit: stats.binom(n, special.expit(logit)), n=6, logit=0.7),
+    "categorical_logits": varying(
+        lambda a: cb.Categorical(logits=[a + 800, 800, 799]), lambda a: listed(range(3), np.exp([a, 0, -1])), a=0.3
+    ),
+    "beta_binomial": varying(cb.BetaBinomial, stats.betabinom, n=6, a=0.8, b=3.1),
+    "hypergeometric": varying(
+        cb.Hypergeometric, lambda **given: stats.hypergeom(*given.values()), population=12, successes=8, draws=6
+    ),
+    "ordered_logit": ordinal(cb.OrderedLogit, stats.logistic),
+    "ordered_probit": ordinal(cb.OrderedProbit, stats.norm),
+}
+CUT_CONTINUOUS = {
+    f"{name}_between": truncated(family, 0.3, 0.9 if name == "beta" else 2.1)
+    for name, family in (CONTINUOUS | MORE_CONTINUOUS).items()
+} | {
+    "normal_at_most": truncated(CONTINUOUS["normal"], -np.inf, -1),
+    "student_t_at_least": truncated(CONTINUOUS["student_t"], 0.7, np.inf),
+}
+CUT_DISCRETE = {
+    "poisson_from_3": truncated(ENDLESS["poisson"], 3, np.inf),
+    "negative_binomial_from_3": truncated(ENDLESS["negative_binomial"], 3, np.inf),
+    "binomial_from_90": truncated(varying(cb.Binomial, stats.binom, n=300, p=0.3), 90, np.inf),
+    **{f"{name}_from_3": truncated(FINITE[name], 3, np.inf) for name in ("reciprocal", "discrete_uniform")},
+    **{
+        f"{name}_2_to_3": truncated(MORE_FINITE[name], 2, 3)
+        for name in ("beta_binomial", "hypergeometric", "ordered_probit")
+    },
+}
+STANDARD = CONTINUOUS | FINITE | ENDLESS
+DENSITIES = CONTINUOUS | MORE_CONTINUOUS | CUT_CONTINUOUS
+FAMILIES = STANDARD | DENSITIES | MORE_FINITE | CUT_DISCRETE
 
 
 def log_probability(distribution, x):

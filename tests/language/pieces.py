@@ -26,7 +26,18 @@ from crossbayes.language import (
     Poisson,
     Uniform,
 )
-from tests.language.families import CONTINUOUS, FAMILIES, FINITE, log_probability, negative_binomial
+from tests.language.families import (
+    CONTINUOUS,
+    CUT_CONTINUOUS,
+    CUT_DISCRETE,
+    FAMILIES,
+    FINITE,
+    MORE_CONTINUOUS,
+    MORE_FINITE,
+    STANDARD,
+    log_probability,
+    negative_binomial,
+)
 
 normal = stats.norm.logpdf
 
@@ -48,7 +59,7 @@ def _varied(m, name, family):
 
 
 def as_prior(name, m, data):
-    family = CONTINUOUS[name]
+    family = FAMILIES[name]
     m.sample(name, family.ours(**family.parameters))
     return lambda v: family.scipy(**family.parameters).logpdf(v[name])
 
@@ -69,7 +80,7 @@ def _beside(v, name):
 
 
 def as_latent(name, m, data):
-    family, z = FINITE[name], f"latent_{name}"
+    family, z = FAMILIES[name], f"latent_{name}"
     ours, twin, log_prior = _varied(m, z, family)
     slope = standard(m, f"{z}_slope")
     with m.plate(f"each_{z}"):
@@ -301,8 +312,12 @@ def _named(*pieces):
 
 
 GROUPS = {
-    "families": _each(as_prior, CONTINUOUS) | _each(as_observation, FAMILIES) | _named(links),
-    "latents": _each(as_latent, FINITE),
+    "families": _each(as_prior, CONTINUOUS) | _each(as_observation, STANDARD) | _named(links),
+    "more": _each(as_prior, [*MORE_CONTINUOUS, "normal_at_most", "student_t_at_least", "cauchy_between"])
+    | _each(as_observation, MORE_CONTINUOUS | MORE_FINITE),
+    "cut": _each(as_observation, CUT_CONTINUOUS),
+    "cut_counts": _each(as_observation, CUT_DISCRETE),
+    "latents": _each(as_latent, FINITE | MORE_FINITE),
     "switches": _named(indexed_components, switched_prior, structural_zeros, own_ranges, indexed_latent),
     "structure": _named(arithmetic, crossed_plates, coupled_latents),
     "names": _named(awkward_names),

@@ -15,7 +15,9 @@ def on_the_real_line(problem, sites, oracle, point):
     for site in sites:
         low, high = (problem.evaluator.aligned(end, site.plates) for end in site.scalar.support)
         x = point[site.name]
-        if np.isfinite(high).all():
+        if np.isfinite(high).all() and np.isinf(low).all():
+            values[site.name], slope = high - np.exp(x), np.exp(x)
+        elif np.isfinite(high).all():
             values[site.name], slope = low + (high - low) * expit(x), (high - low) * expit(x) * expit(-x)
         else:
             values[site.name], slope = (low + np.exp(x), np.exp(x)) if np.isfinite(low).all() else (x, 1)

@@ -47,7 +47,6 @@ def load(tmp_path):
         ('m.observe("x", Binomial(n=exp(mu), p=0.5))', "mu is continuous"),
         ('m.sample("x", Uniform(low=2, high=1))', "cannot range from 2 to 1"),
         ('m.sample("x", Uniform(low=mu, high=1))', "must be numbers or data"),
-        ('m.sample("x", Poisson(rate=2).at_least(3))', "use between(low, high)"),
         ('m.sample("x", Poisson(rate=2).between(0.5, 3))', "whole number, not 0.5"),
         ('m.sample("x", Categorical(probs=[]))', "probs must be a list"),
         ('m.sample("x", Categorical(probs=[0.5, -0.1]))', "0 or more, not -0.1"),

@@ -5,7 +5,7 @@ from scipy import stats
 from crossbayes import Problem, simulate
 from crossbayes.errors import InputError
 from crossbayes.language import Categorical, Gamma, HalfNormal, Model, Normal, Poisson
-from tests.language.families import CONTINUOUS, FAMILIES
+from tests.language.families import DENSITIES, FAMILIES
 
 DRAWS = 20_000
 
@@ -24,14 +24,16 @@ def test_draws_follow_scipy(name):
     values = np.unique(drawn)
     distance = np.abs(np.searchsorted(drawn, values, side="right") / DRAWS - twin.cdf(values)).max()
     assert distance < stats.kstwo.isf(1e-4, DRAWS)
-    assert (name in CONTINUOUS) != (drawn % 1 == 0).all()
+    assert (name in DENSITIES) != (drawn % 1 == 0).all()
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_support_is_scipys(name):
     spec, twin = alone(name)
     ends = [Problem(spec, {}).evaluator(end) for end in spec.sites[0].scalar.support]
-    assert ends == ([1, np.inf] if name == "poisson_at_least" else list(twin.support()))
+    low, high = twin.support()
+    is_endless = name in ("poisson_at_least", "poisson_from_3", "negative_binomial_from_3")  # the twin is a finite list
+    assert ends == [low, np.inf if is_endless else high]
 
 
 @pytest.fixture(scope="module")

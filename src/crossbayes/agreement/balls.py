@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
+from crossbayes.agreement import cdfs
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import ZERO, node
@@ -92,6 +93,15 @@ KERNELS: dict[Operation, Kernel] = {
         (lambda y, k, m: (k + 1).digamma() - (k - m + 1).digamma(), lambda y, k, m: (k - m + 1).digamma()),
         5,
     ),
+    ops.SIN: Kernel(arb.sin, (lambda y, x: x.cos(),), 2),
+    ops.COS: Kernel(arb.cos, (lambda y, x: -x.sin(),), 2),
+    ops.TAN: Kernel(arb.tan, (lambda y, x: 1 + y * y,), 2),
+    ops.ATAN: Kernel(arb.atan, (lambda y, x: 1 / (1 + x * x),), 2),
+    ops.TANH: Kernel(arb.tanh, (lambda y, x: x.sech() ** 2,), 2),
+    ops.ASINH: Kernel(arb.asinh, (lambda y, x: 1 / (1 + x * x).sqrt(),), 2),
+    ops.NORMAL_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.normal_log_odds, shapes=0), 50),
+    ops.GAMMA_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.gamma_log_odds, shapes=1), 1000),
+    ops.BETA_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.beta_log_odds, shapes=2), 2000),
     ops.LT: _comparison(operator.lt, operator.ge),
     ops.LE: _comparison(operator.le, operator.gt),
     ops.EQ: _comparison(lambda a, b: a == b or (a is b and not a.is_nan()), operator.ne),

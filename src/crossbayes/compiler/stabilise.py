@@ -18,7 +18,7 @@ from crossbayes.compiler.ranges import Ranges
 from crossbayes.ir import ops
 from crossbayes.ir.axes import without
 from crossbayes.ir.distribution import Discrete, Factor, Scalar
-from crossbayes.ir.domains import POSITIVE, REAL, Domain, Requirement
+from crossbayes.ir.domains import POSITIVE, Domain, Requirement
 from crossbayes.ir.expr import Expr, variable_leaf, walk
 from crossbayes.ir.functions import sum_over, where
 from crossbayes.ir.spec import Holds, Site, Spec
@@ -45,6 +45,9 @@ def stabilise(spec: Spec, holds: Holds) -> Spec:
             if site.observed and (checks or has_log_link or density is not plain):
                 factors.append(Factor(site.name, density, site.plates))
                 continue
+        elif site.observed and any(end.variables for end in site.distribution.support):
+            factors.append(Factor(site.name, density, site.plates))  # NumPyro's own density ignores its support
+            continue
         sites.append(replace(site, stable_density=density))
     return replace(spec, sites=tuple(sites), factors=tuple(factors), range_checks=range_checks)
 
@@ -66,7 +69,7 @@ def _within_range(site: Site, ranges: Ranges, logs: LogSpace) -> tuple[Site, tup
 
 
 def _stays_within(value: Expr, domain: Domain, ranges: Ranges) -> bool:
-    if domain is REAL:
+    if math.isinf(domain.floor):
         return True
     if not ranges.is_nonnegative(value) or (domain is POSITIVE and ranges.may_be_zero(value)):
         return False

@@ -136,5 +136,35 @@ def least_at_zero(kernel: Kernel, x: Interval) -> Interval:
     return _hull(map(kernel, _ends_and_zero(x)))
 
 
+def monotone(*directions: int) -> Rule:
+    """For a function of positive shapes and then a real number, which rises (1) or falls (-1) with each."""
+
+    def rule(kernel: Kernel, *args: Interval) -> Interval:
+        args = (*(shape.clip(SMALLEST, _LARGEST) for shape in args[:-1]), args[-1])
+        return increasing(kernel, *(x if way > 0 else _reversed(x) for way, x in zip(directions, args, strict=True)))
+
+    return rule
+
+
+def _reaches(x: Interval, point: float, period: float) -> Array:
+    return np.asarray(np.floor((x.high - point) / period) >= np.ceil((x.low - point) / period))
+
+
+def wave(crest: float) -> Rule:
+    """For the sine or the cosine, which is 1 at `crest`."""
+
+    def rule(kernel: Kernel, x: Interval) -> Interval:
+        low, high = _hull(map(kernel, x))
+        has_trough, has_crest = (_reaches(x, point, 2 * np.pi) for point in (crest + np.pi, crest))
+        return Interval(np.where(has_trough, -1.0, low), np.where(has_crest, 1.0, high))
+
+    return rule
+
+
+def tangent(kernel: Kernel, x: Interval) -> Interval:
+    has_pole = _reaches(x, np.pi / 2, np.pi)
+    return Interval(np.where(has_pole, -np.inf, kernel(x.low)), np.where(has_pole, np.inf, kernel(x.high)))
+
+
 def less(kernel: Kernel, a: Interval, b: Interval) -> Interval:
     return increasing(kernel, _reversed(a), b)

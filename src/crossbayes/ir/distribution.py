@@ -9,7 +9,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from crossbayes.errors import SpecError, UnsupportedError
-from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.domains import Domain, Parameter, Requirement, is_whole
@@ -89,6 +88,8 @@ class Distribution:
         def visit(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple(map(visit, value))
+            if value is None:
+                return None
             return value.map(function) if isinstance(value, Distribution) else function(value)
 
         names = (item.name for item in fields(self) if not item.name.startswith("_"))
@@ -96,14 +97,7 @@ class Distribution:
 
     def requirements(self, owner: str) -> list[Requirement]:
         """What the parameters of the variable called `owner` must satisfy."""
-        found = []
-        for name, value, domain in self.parameters:
-            role = f"the {name} of {owner}"
-            subject = f"{value} ({role})" if value.op is ops.INPUT else role
-            found.append(
-                Requirement(domain.contains(value), f"{subject} must be {domain.description}, not {{}}", (value,))
-            )
-        return found
+        return [parameter.requirement(owner) for parameter in self.parameters]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +108,11 @@ class Scalar(Distribution, ABC):
     def support(self) -> tuple[Expr, Expr]:
         """The least and greatest values, which may be infinite."""
         return as_expr(-math.inf), as_expr(math.inf)
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether its density adds up to 1, so that it can be drawn from."""
+        return True
 
     @abstractmethod
     def log_density(self, x: Expr) -> Expr:

@@ -34,6 +34,13 @@ class Parameter(NamedTuple):
     value: Expr
     domain: Domain
 
+    def requirement(self, owner: str) -> "Requirement":
+        """That it is in its domain, as a parameter of the variable called `owner`."""
+        role = f"the {self.role} of {owner}"
+        subject = f"{self.value} ({role})" if self.value.op is ops.INPUT else role
+        message = f"{subject} must be {self.domain.description}, not {{}}"
+        return Requirement(self.domain.contains(self.value), message, (self.value,))
+
 
 def is_whole(x: Expr) -> Expr:
     return apply(ops.FLOOR, x) == x
@@ -44,6 +51,7 @@ POSITIVE = Domain("a positive number", lambda x: (x > 0) & (x < math.inf), 0)
 PROBABILITY = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1), 0, 1, closed=True)
 RATE = POSITIVE._replace(closed=True)
 WEIGHT = Domain("0 or more", lambda x: x >= 0, 0, closed=True)
+LOG_WEIGHT = Domain("a finite number or -inf", lambda x: x < math.inf)
 INTEGER = Domain("a whole number", lambda x: is_whole(x) & (abs(x) <= 2**53), whole=True)
 COUNT = Domain("a whole number, 0 or more", lambda x: INTEGER.contains(x) & (x >= 0), 0, whole=True)
 NATURAL = Domain("a whole number, 1 or more", lambda x: INTEGER.contains(x) & (x >= 1), 0, whole=True)

@@ -52,6 +52,49 @@ def softplus(x: Operand) -> Expr:
     return apply(ops.SOFTPLUS, x)
 
 
+def normal_cdf(x: Operand) -> Expr:
+    """The inverse of the probit link."""
+    return sigmoid(normal_log_odds(x))  # so all that keeps a sigmoid's digits keeps these too
+
+
+def normal_log_odds(x: Operand) -> Expr:
+    return apply(ops.NORMAL_LOG_ODDS, x)
+
+
+def gamma_log_odds(shape: Operand, log_x: Operand) -> Expr:
+    """logit of the CDF of a gamma distribution with rate 1."""
+    return apply(ops.GAMMA_LOG_ODDS, shape, log_x)
+
+
+def beta_log_odds(a: Operand, b: Operand, logit_x: Operand) -> Expr:
+    """logit of the CDF of a beta distribution."""
+    return apply(ops.BETA_LOG_ODDS, a, b, logit_x)
+
+
+def sin(x: Operand) -> Expr:
+    return apply(ops.SIN, x)
+
+
+def cos(x: Operand) -> Expr:
+    return apply(ops.COS, x)
+
+
+def tan(x: Operand) -> Expr:
+    return apply(ops.TAN, x)
+
+
+def atan(x: Operand) -> Expr:
+    return apply(ops.ATAN, x)
+
+
+def tanh(x: Operand) -> Expr:
+    return apply(ops.TANH, x)
+
+
+def asinh(x: Operand) -> Expr:
+    return apply(ops.ASINH, x)
+
+
 def lgamma(x: Operand) -> Expr:
     return apply(ops.LGAMMA, x)
 

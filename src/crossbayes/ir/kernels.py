@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special as scipy_special
 
+from crossbayes.ir import special
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Level, alignment, union, without
 
@@ -47,6 +48,32 @@ def _stirling_series(inverse: Array) -> Array:
 
 def log_falling(k: Array, m: Array) -> Array:
     return np.where(k >= m, log_rising(np.maximum(k - m, 0) + 1, m), -np.inf)
+
+
+def normal_log_odds(x: Array) -> Array:
+    tail = scipy_special.log_ndtr(-np.abs(x))
+    return np.asarray(np.sign(x) * (np.log1p(-np.exp(tail)) - tail))
+
+
+def gamma_log_odds(a: Array, log_x: Array) -> Array:
+    x = np.exp(log_x)
+    return _log_odds(scipy_special.gammainc(a, x), scipy_special.gammaincc(a, x), special.gamma_log_odds, a, log_x)
+
+
+def beta_log_odds(a: Array, b: Array, logit_x: Array) -> Array:
+    # The greater of x and 1 - x has lost its digits, so mirror the function where that is x.
+    sign, lesser = np.where(logit_x < 0, 1, -1), scipy_special.expit(-np.abs(logit_x))
+    a, b = np.where(sign > 0, a, b), np.where(sign > 0, b, a)
+    below, above = scipy_special.betainc(a, b, lesser), scipy_special.betaincc(a, b, lesser)
+    return np.asarray(sign * _log_odds(below, above, special.beta_log_odds, a, b, sign * logit_x))
+
+
+def _log_odds(below: Array, above: Array, in_logs: Kernel, *args: Array) -> Array:
+    """From SciPy's two tails, and by the slower function `in_logs` where one of them underflows."""
+    result = np.array(np.log(below) - np.log(above))
+    if (far := np.abs(result) > 600).any():
+        result[far] = in_logs(*(np.broadcast_to(arg, far.shape)[far] for arg in args), scipy_special)
+    return result
 
 
 def logsumexp(x: Array, axis: int | tuple[int, ...]) -> Array:

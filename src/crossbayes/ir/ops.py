@@ -110,6 +110,34 @@ def _solve_rule(node: Value, rates: Sequence[Value | None]) -> Value:
     return SOLVE(node.args[0], (0 if rates[1] is None else rates[1]) - moved, attr=node.attr)
 
 
+def _normal_partials(y: Value, x: Value) -> list[Value]:
+    return [_slope_of_log_odds(y, -0.5 * x**2 - float(np.log(2 * np.pi)) / 2)]
+
+
+def _gamma_partials(y: Value, a: Value, u: Value) -> list[Value]:
+    return [_by_shape(y, 0), _slope_of_log_odds(y, a * u - EXP(u) - LGAMMA(a))]
+
+
+def _beta_partials(y: Value, a: Value, b: Value, u: Value) -> list[Value]:
+    log_density = LOG_RISING(b, a) - LGAMMA(a) - a * SOFTPLUS(-u) - b * SOFTPLUS(u)
+    return [_by_shape(y, 0), _by_shape(y, 1), _slope_of_log_odds(y, log_density)]
+
+
+def _slope_of_log_odds(log_odds: Value, log_density: Value) -> Value:
+    return EXP(log_density + SOFTPLUS(log_odds) + SOFTPLUS(-log_odds))
+
+
+def _by_shape(node: Value, place: int) -> Value:
+    """The derivative by a shape has no closed form. A central difference of fourth order has about 10 digits."""
+    shape = node.args[place]
+    step = 2e-3 * shape / SQRT(1 + shape)
+
+    def at(steps: int) -> Value:
+        return node.with_args([*node.args[:place], shape + steps * step, *node.args[place + 1 :]])
+
+    return (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / (12 * step)
+
+
 def _reduced(axis: Any, *axes: Axes) -> Axes:
     return without(union(*axes), axis)
 
@@ -163,6 +191,20 @@ LOG_RISING = elementwise(
     expansion=lambda a, n: special.log_rising(a, n, SimpleNamespace(log=LOG, log1p=LOG1P)),
 )
 LOG_FALLING = elementwise("log_falling", kernels.log_falling, None, bounds.unknown)
+
+SIN: Operation = elementwise("sin", np.sin, lambda y, x: [COS(x)], bounds.wave(np.pi / 2))
+COS: Operation = elementwise("cos", np.cos, lambda y, x: [-SIN(x)], bounds.wave(0))
+TAN = elementwise("tan", np.tan, lambda y, x: [1 + y**2], bounds.tangent)
+ATAN = elementwise("atan", np.arctan, lambda y, x: [1 / (1 + x**2)], increasing)
+TANH = elementwise("tanh", np.tanh, lambda y, x: [4 * SIGMOID(2 * x) * SIGMOID(-2 * x)], increasing)
+ASINH = elementwise("asinh", np.arcsinh, lambda y, x: [1 / SQRT(1 + x**2)], increasing)
+
+# The logit of a CDF, which holds both of its tails to full precision.
+NORMAL_LOG_ODDS = elementwise("normal_log_odds", kernels.normal_log_odds, _normal_partials, increasing)
+GAMMA_LOG_ODDS = elementwise("gamma_log_odds", kernels.gamma_log_odds, _gamma_partials, bounds.monotone(-1, 1))
+"""Of the shape and log x."""
+BETA_LOG_ODDS = elementwise("beta_log_odds", kernels.beta_log_odds, _beta_partials, bounds.monotone(-1, 1, 1))
+"""Of the two shapes and logit x."""
 
 LT = _comparison("lt", np.less, bounds.less, "<")
 LE = _comparison("le", np.less_equal, bounds.less, "<=")

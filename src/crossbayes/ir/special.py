@@ -25,5 +25,61 @@ def log_falling(k: Any, m: Any, xp: Any = np) -> Any:
     return xp.where(k >= m, log_rising(xp.maximum(k - m, 0) + 1.0, m, xp), -float("inf"))
 
 
-STANDALONE = (log_rising, log_falling)
+def normal_log_odds(x: Any, special: Any, xp: Any = np) -> Any:
+    """logit of the standard normal CDF. `special` is the library's special functions."""
+    sign = xp.where(x < 0, -1.0, 1.0)
+    z = sign * x
+    # Before erfc underflows, its asymptotic series takes over (Abramowitz and Stegun, 26.2.12).
+    tail, far = special.erfc(xp.where(z < 25, z, 25.0) * 0.7071067811865476) / 2, xp.where(z < 25, 25.0, z)
+    r = 1 / (far * far)
+    series = xp.log1p(-r * (1 - r * (3 - r * (15 - r * (105 - r * 945))))) - xp.log(far * 2.5066282746310002)
+    return sign * (xp.log1p(-tail) - xp.where(z < 25, xp.log(tail), series - far * far / 2))
+
+
+def integrate_decay(log_integrand: Any, width: Any, xp: Any = np) -> Any:
+    """From 0 to infinity, for a function that falls from 1 over about `width`: Takahasi and Mori's rule."""
+    t = np.linspace(-3.5, 4.5, 57)
+    nodes = np.exp(t - np.exp(-t))
+    return width * xp.sum(xp.exp(log_integrand(width[..., None] * nodes)) * (nodes * (1 + np.exp(-t)) / 7), -1)
+
+
+def gamma_log_odds(a: Any, log_x: Any, special: Any, xp: Any = np) -> Any:
+    """logit of the regularised incomplete gamma function P(a, x), by integrating the nearer tail over log x."""
+    log_x = xp.clip(log_x, -1e30, 700.0)
+    x = xp.exp(log_x)
+    below = x < a + 1
+    # P(a, x) = x^a exp(-x) / a! + P(a + 1, x), and that falls away fast even where a is small.
+    sign, c = xp.where(below, -1.0, 1.0), xp.where(below, a + 1, a)
+    rest = integrate_decay(
+        lambda s: (sign * c)[..., None] * s - x[..., None] * xp.expm1(sign[..., None] * s),
+        1 / (sign * (x - c) + xp.sqrt(a + 1)),
+        xp,
+    )
+    tail = a * log_x - x - special.gammaln(a + 1) + xp.log(xp.where(below, 1 + x * rest, a * rest))
+    return sign * (xp.log(-xp.expm1(tail)) - tail)
+
+
+def beta_log_odds(a: Any, b: Any, logit_x: Any, special: Any, xp: Any = np) -> Any:
+    """logit of the regularised incomplete beta function I(x; a, b), by integrating the nearer tail over logit x."""
+    below = logit_x < xp.log((a + 1) / (b + 1))
+    sign, a, b = xp.where(below, 1.0, -1.0), xp.where(below, a, b), xp.where(below, b, a)
+    u = sign * xp.clip(logit_x, -1e30, 1e30)
+    log_x, log_y = -xp.logaddexp(0.0, -u), -xp.logaddexp(0.0, u)
+    x, y = xp.exp(log_x), xp.exp(log_y)
+    # I(x; a, b) = x^a y^b / (a B(a, b)) + I(x; a + 1, b). The integrand is written in the lesser of x and y.
+    side, lesser, slope = xp.where(u < 0, -1.0, 1.0), xp.where(u < 0, x, y), xp.where(u < 0, -a - 1, b)
+    rest = integrate_decay(
+        lambda s: (
+            slope[..., None] * s - (a + b + 1)[..., None] * xp.log1p(lesser[..., None] * xp.expm1(side[..., None] * s))
+        ),
+        1 / ((a + 1) * y - b * x + xp.sqrt((a + 1) * y)),
+        xp,
+    )
+    small, large = xp.where(a < b, a, b), xp.where(a < b, b, a)
+    log_beta = special.gammaln(small) - log_rising(large, small, xp)
+    tail = a * log_x + b * log_y - log_beta + xp.log((1 + (a + b) * x * rest) / a)
+    return sign * (tail - xp.log(-xp.expm1(tail)))
+
+
+STANDALONE = (log_rising, log_falling, normal_log_odds, integrate_decay, gamma_log_odds, beta_log_odds)
 """Generated Python carries its own copy of those that it calls. Each may call those before it."""

@@ -9,6 +9,8 @@ from crossbayes.ir.spec import Site
 def constrain(site: Site, free: Expr) -> tuple[Expr, Expr]:
     """The parameter at the unconstrained value `free`, and the log of the Jacobian."""
     low, high = site.scalar.support
+    if is_finite(high) and not is_finite(low):
+        return high - exp(free), free
     if is_finite(high):
         return low + (high - low) * sigmoid(free), log(high - low) - softplus(free) - softplus(-free)
     return (low + exp(free), free) if is_finite(low) else (free, ZERO)
@@ -17,5 +19,5 @@ def constrain(site: Site, free: Expr) -> tuple[Expr, Expr]:
 def unconstrain(site: Site, value: Expr) -> Expr:
     low, high = site.scalar.support
     if is_finite(high):
-        return logit((value - low) / (high - low))
+        return logit((value - low) / (high - low)) if is_finite(low) else log(high - value)
     return log(value - low) if is_finite(low) else value
