@@ -18,6 +18,7 @@ from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ONE, ZERO, Expr, position, variable_leaf, walk
 from crossbayes.ir.functions import scatter, sigmoid, sum_over
 from crossbayes.ir.graph import rewrite, substitute, terms
+from crossbayes.ir.recursion import RECUR
 from crossbayes.ir.spec import Holds, Site, Spec
 from crossbayes.ir.transforms import constrain
 
@@ -132,6 +133,8 @@ def _blocks(spec: Spec, first: str | None) -> tuple[Block, ...]:
 
     densities = dict.fromkeys(groups, ZERO)
     for factor in (*(site.as_factor() for site in spec.sites), *spec.factors):
+        if any(node.variables and node.op in (RECUR, ops.CHOLESKY) for node in walk(factor.log_density)):
+            raise _too_much("it cannot bound a recursion, a Markov chain or a matrix's factor, so it might miss a mode")
         own = {variable.axes[0] for variable in factor.log_density.variables if variable.axes} & set(factor.plates)
         for term in terms(factor.log_density):
             plate, density = _by_owner(Factor(factor.name, term, factor.plates))
@@ -152,10 +155,10 @@ def owner(expr: Expr) -> tuple[Axis, Expr | None] | None:
     nodes = [
         node
         for node in walk(expr)
-        if (node.args and node.args[0].variables & local) or (node.op is ops.DOT and node.variables & local)
+        if (node.args and node.args[0].variables & local) or (node.op is not ops.TAKE and node.variables & local)
     ]
     indices = {node.args[1] for node in nodes if node.op is ops.TAKE and node.attr == plate}
-    combined = any(node.op in ops.REDUCTIONS and node.attr == plate for node in nodes)
+    combined = any(node.op is not ops.TAKE and plate in node.mixes for node in nodes)
     if not others and not combined and not indices:
         return plate, None
     index, *more = indices or [ZERO]

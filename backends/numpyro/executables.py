@@ -65,6 +65,8 @@ def call(description: str, make: Make, *args: Any, has_small_loop: bool = False)
 def _load_or_compile(key: str, make: Make, args: tuple[Any, ...], has_small_loop: bool) -> Any:
     # JAX's own cache would need a global setting, and would still trace the function each time.
     name = hashlib.sha256((_environment() + key).encode()).hexdigest()[:32]
+    if ".linalg." in key:  # JAX finds LAPACK when it lowers a call to it, and a stored executable would crash without
+        jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(1))
     if stored := _load(cache_root() / "numpyro" / name):
         return stored
     path = cache_folder("numpyro") / name

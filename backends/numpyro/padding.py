@@ -13,6 +13,7 @@ from crossbayes.ir.axes import Axis, Level
 from crossbayes.ir.expr import Expr, input_leaf, walk
 from crossbayes.ir.functions import reduce, where
 from crossbayes.ir.graph import rewrite
+from crossbayes.ir.recursion import RECUR
 
 _FEW_LENGTHS = {Level.PLATE: (8, 16, 32), Level.INNER: (20, 40, 64, 128)}
 _CLOSE_LENGTHS = {Level.PLATE: (1, 2, 4, 8), Level.INNER: (40, 64, 80)}
@@ -27,6 +28,9 @@ def masked(program: Program) -> tuple[Program, dict[Axis, Expr]]:
     listings = [node for node in walk(*(item.source for item in program.inputs)) if node.op is ops.DERIVED]
     constant = {axis for node in listings if not node.leaves for axis in node.axes}
     rigid = {*program.plates, *(choice.axis for choice in program.choices), *constant}
+    # No mask reaches inside a recursion or a factorisation.
+    unmaskable = (node for node in walk(*program.roots) if node.op in (RECUR, ops.CUMSUM, ops.CHOLESKY, ops.SOLVE))
+    rigid |= {axis for node in unmaskable for axis in node.mixes}
     names = program.names()
     axes = sorted({axis for item in program.inputs for axis in item.leaf.axes} - rigid)
     masks = {axis: input_leaf(names.claim(f"in {axis.name}"), [axis]) for axis in axes}

@@ -42,6 +42,14 @@ if __name__ == "__main__":
 # The data are already checked. NumPyro's own check would run at every step, and gives an exponential no density at 0.
 _UNCHECKED = ", validate_args=False)"
 
+_RECUR = """\
+def recur(step, sequences, initial):
+    def advance(states, current):
+        return step(*current, *states), states
+
+    return jax.lax.scan(advance, [jnp.asarray(state, float) for state in initial], sequences)[1]
+"""
+
 _WEIGH_ROWS = '''\
 def weigh_rows(weights, matrix):
     """weights @ matrix. XLA fuses a sum of up to 32 rows, which then beats its matrix product."""
@@ -79,7 +87,12 @@ def _needs_own_density(site: Site) -> bool:
 
 class _NumPyroWriter(PythonWriter):
     library = "jnp"
-    functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
+    distributions = vocabulary.DISTRIBUTIONS
+    functions = vocabulary.FUNCTIONS | {
+        "cholesky": "jnp.linalg.cholesky({})",
+        "solve": "jax.scipy.linalg.solve_triangular({}, {}[..., None], lower=True)[..., 0]",
+    }
+    loop = _RECUR
 
     def dot(self, expr: Expr) -> str:
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))

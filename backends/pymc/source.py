@@ -20,6 +20,7 @@ import sys
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 
@@ -34,6 +35,12 @@ if __name__ == "__main__":
         model = build({{name: np.asarray(value) for name, value in json.load(file).items()}})
 {marginalise}    print(pm.stats.summary(pm.sample(model=model)))
 '''
+_RECUR = """\
+def recur(step, sequences, initial):
+    initial = [pt.cast(state, "float64") for state in initial]
+    later = pytensor.scan(step, sequences, initial, return_list=True, return_updates=False)
+    return [pt.concatenate([state[None], rest[:-1]]) for state, rest in zip(initial, later)]
+"""
 _MARGINALISE = "    import pymc_extras as pmx\n\n    model = pmx.marginalize(model, {names})\n"
 
 
@@ -57,7 +64,12 @@ def source(program: Program) -> str:
 
 class _PyMCWriter(PythonWriter):
     library = "pt"
-    functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
+    distributions = vocabulary.DISTRIBUTIONS
+    functions = vocabulary.FUNCTIONS | {
+        "cholesky": "pt.linalg.cholesky({})",
+        "solve": "pt.linalg.solve_triangular({}, {}, lower=True, b_ndim=1)",
+    }
+    loop = _RECUR
 
     def argument(self, value: Expr, plates: Axes) -> str:
         # PyTensor stores a plain 2.0 as float32, and would take its lgamma in float32 too.

@@ -13,10 +13,11 @@ from crossbayes.backends.stan import vocabulary
 from crossbayes.codegen.program import Choice, Input, Program
 from crossbayes.codegen.writer import ARITHMETIC, Writer, provenance
 from crossbayes.ir import ops
-from crossbayes.ir.axes import Axes, Axis
+from crossbayes.ir.axes import Axes, Axis, union, without
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ZERO, Expr, walk
 from crossbayes.ir.functions import lgamma, reduce
+from crossbayes.ir.recursion import Scope
 from crossbayes.ir.spec import Site
 from crossbayes.language import Bernoulli
 
@@ -139,6 +140,10 @@ class _StanWriter(Writer):
             return self._reduction(expr)
         if expr.op is ops.TAKE:
             return self._take(expr)
+        if expr.op is ops.CUMSUM:
+            return self._cumulative_sum(expr)
+        if expr.op in (ops.CHOLESKY, ops.SOLVE):
+            return self._on_matrices(expr)
         if expr.op is ops.POW and expr.args[1].op is ops.CONST and expr.args[1].attr == 2 and len(expr.axes) <= 2:
             return f"square({self.text(expr.args[0])})"
         if expr.op is ops.MUL and len(expr.axes) == 1 and expr in self._before_matrix_products:
@@ -151,6 +156,59 @@ class _StanWriter(Writer):
         return self._loop(
             self.new_name(expr), expr.axes, self._formula(expr, lambda arg, _: self._element(arg), scalar=True)
         )
+
+    def recursion(self, scope: Scope, args: tuple[Expr, ...]) -> list[str]:
+        carried, along = len(scope.states), scope.axis
+        states, histories = ([self.names.claim(stem) for _ in scope.states] for stem in ("state", "history"))
+        for name, history, start in zip(states, histories, args, strict=False):
+            self._loop(name, start.axes, self._element(start))
+            self.lines.append(f"{self.declaration(union(start.axes, [along]))} {history};")
+        used = set(walk(*scope.updates))
+        names = [self.names.claim("current") if along in arg.axes else self.identifier(arg) for arg in args[carried:]]
+        elements = [self._element(arg) for arg in args[carried:]]
+        self.lines.append(f"for ({self._counters[along]} in 1:{self.lengths[along]}) {{")
+        with self.within(scope, states + names, "  "):
+            for name, history, state in zip(states, histories, scope.states, strict=True):
+                kept = self._indexed(history, union(state.axes, [along]))
+                self._for_each(state.axes, f"{kept} = {self._indexed(name, state.axes)};")
+            for name, leaf, arg, element in zip(names, scope.operands, args[carried:], elements, strict=True):
+                if along in arg.axes and leaf in used:
+                    self._loop(name, leaf.axes, element, "int" if scope.is_index(leaf) else "real")
+            # Every update is worked out before any state changes.
+            nexts = [self._loop(self.names.claim("next"), x.axes, self._element(x)) for x in scope.updates[1:]]
+            first = self.text(scope.updates[0])
+            self.lines += [f"{name} = {new};" for name, new in zip(states, [first, *nexts], strict=True)]
+        self.lines.append("}")
+        return histories
+
+    def _cumulative_sum(self, expr: Expr) -> str:
+        text = f"cumulative_sum({self._slice(expr.args[0], expr.attr)})"
+        if len(expr.axes) == 1:
+            return text
+        name = self.new_name(expr)
+        self.lines.append(f"{self.declaration(expr.axes)} {name};")
+        self._for_each(without(expr.axes, expr.attr), f"{self._indexed(name, expr.axes, expr.attr)} = {text};")
+        return name
+
+    def _on_matrices(self, expr: Expr) -> str:
+        """One call for each matrix of a batch."""
+        (rows, columns), matrix, batch = expr.attr, expr.args[0], without(expr.axes, *expr.attr)
+        square = self._indexed(self.identifier(matrix), matrix.axes, rows, columns)
+        square = self.identifier(matrix) if len(matrix.axes) == 2 else f"to_matrix({square})"
+        square += "'" * (rows > columns)
+        if expr.op is ops.CHOLESKY:
+            core, text = expr.attr, f"cholesky_decompose({square})"
+        else:
+            core, text = (columns,), f"mdivide_left_tri_low({square}, to_vector({self._slice(expr.args[1], rows)}))"
+        if core == expr.axes:
+            return text
+        name, part = self.new_name(expr), self.names.claim("part")
+        self.lines.append(f"{self.declaration(expr.axes)} {name};")
+        self._for_each(batch, "{")
+        self.lines.append(f"{self.declaration(core)} {part} = {text};")
+        self._for_each(core, f"{self._indexed(name, expr.axes)} = {self._indexed(part, core)};")
+        self.lines.append("}")
+        return name
 
     def _formula(self, expr: Expr, operand: Callable[[Expr, bool], str], *, scalar: bool = False) -> str:
         operands = [operand(arg, bool(place)) for place, arg in enumerate(expr.args)]
@@ -216,8 +274,8 @@ class _StanWriter(Writer):
         text = f"{name}[{', '.join(parts)}]"
         return text if vectorised else self._loop(self.new_name(expr), expr.axes, text)
 
-    def _indexed(self, name: str, axes: Axes, whole: Axis | None = None) -> str:
-        return f"{name}[{', '.join(':' if axis == whole else self._counters[axis] for axis in axes)}]" if axes else name
+    def _indexed(self, name: str, axes: Axes, *whole: Axis) -> str:
+        return f"{name}[{', '.join(':' if axis in whole else self._counters[axis] for axis in axes)}]" if axes else name
 
     def _element(self, expr: Expr) -> str:
         return self.operand(expr) if expr.op is ops.CONST else self._indexed(self.identifier(expr), expr.axes)
@@ -226,6 +284,9 @@ class _StanWriter(Writer):
         return self._indexed(self.identifier(expr), expr.axes, axis) if expr.axes != (axis,) else self.identifier(expr)
 
     def _loop(self, name: str, axes: Axes, value: str, element: str = "real") -> str:
+        if not axes:
+            self.lines.append(f"{element} {name} = {value};")
+            return name
         self.lines.append(f"{self.declaration(axes, element)} {name};")
         self._for_each(axes, f"{self._indexed(name, axes)} = {value};")
         return name

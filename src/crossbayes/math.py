@@ -24,6 +24,7 @@ from crossbayes.ir.functions import (
 )
 from crossbayes.language.along_plates import cumsum, logsumexp, softmax
 from crossbayes.language.builder import total
+from crossbayes.language.recursion import previous, recur
 
 __all__ = [
     "atan",
@@ -41,6 +42,8 @@ __all__ = [
     "maximum",
     "minimum",
     "normal_cdf",
+    "previous",
+    "recur",
     "sigmoid",
     "sin",
     "softmax",

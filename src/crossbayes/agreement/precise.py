@@ -5,14 +5,15 @@ as it needs. The stabilised form, which backends start from, is evaluated again 
 where the radii bound the rounding of any program that follows it in doubles.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from flint import arb, ctx
 
-from crossbayes.agreement.balls import KERNELS, NOUGHT, UNIT, UNKNOWN, as_balls, chain, each, midpoints, operate, radii
+from crossbayes.agreement.ball_graphs import backpropagate, value_of
+from crossbayes.agreement.balls import KERNELS, NOUGHT, UNIT, UNKNOWN, as_balls, each, midpoints, radii
 from crossbayes.backend import Density
 from crossbayes.compiler.eliminate import check_finite_sums, eliminate
 from crossbayes.compiler.share import share_sums
@@ -20,10 +21,11 @@ from crossbayes.errors import InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.axes import alignment
+from crossbayes.ir.axes import Axis
 from crossbayes.ir.expr import ZERO, Expr, variable_leaf, walk
 from crossbayes.ir.functions import sum_over
 from crossbayes.ir.graph import substitute
+from crossbayes.ir.recursion import RECUR
 from crossbayes.ir.spec import Spec
 from crossbayes.ir.transforms import constrain
 from crossbayes.partitions.support import prune, thin
@@ -40,6 +42,7 @@ _LARGEST, _LOST = arb(2) ** 1023, arb(0, 2.0**-511)
 _MAY_OVERFLOW = (ops.MUL, ops.DIV, ops.POW, ops.EXP, ops.EXPM1, ops.SIGMOID, ops.SOFTPLUS)
 _COMPARISONS = (ops.LT, ops.LE, ops.EQ)
 _OWN_ROUNDING = 1e-18
+_NODE_OVERHEAD = 100
 _WORTH_SHORTENING = 2_000_000
 
 
@@ -138,10 +141,7 @@ class _Graph:
                     sizes.update(zip(expr.axes, self._problem.evaluator(expr).shape, strict=True))
         except InputError:  # a support with no end
             return np.inf
-        return sum(
-            (KERNELS[expr.op].cost if expr.op in KERNELS else 1) * prod(sizes[axis] for axis in expr.axes)
-            for expr in self._nodes
-        )
+        return _cost(self._nodes, sizes)
 
     def _forward(self, point: dict[Expr, Array], bits: int) -> dict[Expr, Array]:
         known = self._constants.get(bits, {}) | point
@@ -151,7 +151,7 @@ class _Graph:
             if _is_given(expr):
                 known[expr] = as_balls(self._problem.evaluator(expr))
                 continue
-            known[expr] = _value(expr, [known[arg] for arg in expr.args])
+            known[expr] = value_of(expr, [known[arg] for arg in expr.args])
             if expr.op in _COMPARISONS and not expr.variables:
                 known[expr] = self._as_doubles_decide(expr, known[expr])
             elif bits == _DOUBLE_BITS and expr.op in _MAY_OVERFLOW:
@@ -169,11 +169,21 @@ class _Graph:
         """Reverse-mode differentiation, so that the cost does not grow with the number of parameters."""
         adjoints = {leaf: np.full(known[leaf].shape, NOUGHT) for leaf in self._free.values()}
         adjoints[self._nodes[-1]] = np.array(UNIT)
-        for expr in reversed(self._nodes):
-            if expr.args and expr in adjoints:
-                for arg, part in _pulled_back(expr, adjoints.pop(expr), known):
-                    adjoints[arg] = np.asarray(adjoints[arg] + part) if arg in adjoints else part
-        return adjoints
+        return backpropagate(self._nodes, known, adjoints)
+
+
+def _cost(nodes: Iterable[Expr], sizes: Mapping[Axis, int], overhead: int = 0) -> int:
+    """In additions. Inside a recursion the arrays are small, so the `overhead` of each node counts."""
+    total = 0
+    for expr in nodes:
+        size = prod(sizes[axis] for axis in expr.axes)
+        if expr.op is RECUR:
+            total += sizes[expr.attr.scope.axis] * _cost(walk(*expr.attr.scope.updates), sizes, _NODE_OVERHEAD)
+        elif expr.op in (ops.CHOLESKY, ops.SOLVE, ops.DOT):
+            total += size * sizes[expr.mixes[0]]
+        else:
+            total += overhead + size * (KERNELS[expr.op].cost if expr.op in KERNELS else 1)
+    return total
 
 
 def _is_given(expr: Expr) -> bool:
@@ -186,49 +196,3 @@ def _within_doubles(x: arb) -> arb:
         return x
     size = abs(x)
     return UNKNOWN if not size < _LARGEST else x if size > _LOST else x + _LOST
-
-
-def _aligned(expr: Expr, args: list[Array]) -> list[Array]:
-    return [value[..., *alignment(arg.axes, expr.axes)] for arg, value in zip(expr.args, args, strict=True)]
-
-
-def _value(expr: Expr, args: list[Array]) -> Array:
-    if expr.op in KERNELS:
-        return operate(expr.op, *_aligned(expr, args))
-    if expr.op is ops.TAKE:
-        return np.asarray(args[0].ravel()[_places(expr, *args)])
-    (x,), axis = args, expr.args[0].axes.index(expr.attr)
-    if expr.op is ops.SUM:
-        return np.asarray(x.sum(axis))
-    if expr.op is ops.MAX:
-        return np.take_along_axis(x, midpoints(x).argmax(axis, keepdims=True), axis).squeeze(axis)
-    assert expr.op is ops.LOGSUMEXP, expr.op
-    peak = as_balls(np.nan_to_num(midpoints(x).max(axis, keepdims=True), posinf=0, neginf=0))
-    return operate(ops.ADD, operate(ops.LOG, np.asarray(operate(ops.EXP, x - peak).sum(axis))), peak.squeeze(axis))
-
-
-def _pulled_back(expr: Expr, adjoint: Array, known: Mapping[Expr, Array]) -> Iterator[tuple[Expr, Array]]:
-    """What the adjoint of `expr` adds to that of each argument."""
-    args, first = [known[arg] for arg in expr.args], expr.args[0]
-    if expr.op in KERNELS:
-        for arg, partial in zip(expr.args, KERNELS[expr.op].partials, strict=True):
-            if partial and arg.variables:
-                part = chain(adjoint, each(partial, known[expr], *_aligned(expr, args)))
-                yield arg, np.asarray(part.sum(tuple(i for i, axis in enumerate(expr.axes) if axis not in arg.axes)))
-    elif expr.op is ops.TAKE:
-        totals = np.full(args[0].size, NOUGHT)
-        np.add.at(totals, _places(expr, *args), adjoint)
-        yield first, totals.reshape(args[0].shape)
-    else:
-        back = (..., *alignment(expr.axes, first.axes))
-        weights = np.full(args[0].shape, UNIT)
-        if expr.op is ops.LOGSUMEXP:
-            weights = operate(ops.EXP, args[0] - known[expr][back])
-        elif expr.op is ops.MAX:
-            weights = as_balls(each(lambda x, peak: x is peak, args[0], known[expr][back], dtype=bool))
-        yield first, chain(adjoint[back], weights)
-
-
-def _places(expr: Expr, values: Array, index: Array) -> Array:
-    """Where in the flattened `values` each element of a `take` comes from."""
-    return np.asarray(expr.kernel(np.arange(values.size).reshape(values.shape), midpoints(index)))

@@ -26,9 +26,10 @@ _CPP = """
     math_errhandling sa_handler sa_sigaction sched_priority stderr stdin stdout sunbooleantype unix w_coredump w_retcode
     w_stopsig w_stopval w_termsig
 """
-_USED_BY_GENERATED_CODE = (
-    "dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt range self special term value weigh_rows"
-)
+_USED_BY_GENERATED_CODE = """
+    dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt pytensor range recur self special term value
+    weigh_rows
+"""
 _RESERVED = frozenset([*keyword.kwlist, *_STAN.split(), *_CPP.split(), *_USED_BY_GENERATED_CODE.split()])
 _RESERVED_FORMS = re.compile(
     r"""

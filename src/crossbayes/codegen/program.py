@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from crossbayes.codegen.names import Names
+from crossbayes.compiler.chains import chain_axis
 from crossbayes.compiler.eliminate import isolate, sum_out
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir import ops
@@ -19,6 +20,7 @@ from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import ZERO, Expr, as_expr, input_leaf, position, walk
 from crossbayes.ir.flat import flattened
 from crossbayes.ir.functions import named, reduce, sum_over
+from crossbayes.ir.recursion import RECUR, roles_of
 from crossbayes.ir.spec import Site, Spec
 
 Kind = Literal["real", "count", "index"]
@@ -65,6 +67,12 @@ class Program:
     @property
     def parameters(self) -> tuple[Site, ...]:
         return tuple(site for site in self.sites if not site.observed)
+
+    @property
+    def roots(self) -> tuple[Expr, ...]:
+        """Every expression that generated code works out."""
+        arguments = [value for site in self.sites for value in site.distribution.arguments.values()]
+        return *arguments, *(x for choice in self.choices for x in (choice.prior, choice.likelihood)), self.log_density
 
     def bind(self, evaluator: Evaluator) -> dict[str, Array]:
         return {
@@ -115,7 +123,11 @@ def program_for(spec: Spec, *, tabulate: bool = False) -> Program:
 
 def _choice(spec: Spec, site: Site, *, tabulate: bool) -> tuple[Spec, Choice]:
     others = {other.leaf for other in spec.discretes if other is not site}
+    if chain_axis(spec, site):
+        raise UnsupportedError(f"enumerate cannot handle {site.name}, which is a Markov chain; use marginalise")
     spec, likelihood = isolate(spec, site)
+    if any(node.op is RECUR and site.leaf in node.variables for node in walk(likelihood)):
+        raise UnsupportedError(f"enumerate cannot handle {site.name}, which a recursion uses; use marginalise")
     prior = sum_out(site, ZERO)
     if len(site.plates) > 1 or others & (likelihood.variables | prior.joint.variables):
         raise UnsupportedError(
@@ -138,7 +150,7 @@ class _Hoister:
     def __call__(self, root: Expr) -> Expr:
         for expr in walk(root, descend=lambda expr: expr.variables and expr not in self._done):
             if expr.variables and expr not in self._done:
-                kinds: list[Kind] = ["real", "index"] if expr.op is ops.TAKE else ["real"] * len(expr.args)
+                kinds: list[Kind] = ["index" if role == "index" else "real" for role in roles_of(expr)]
                 role = "weight" if expr.op in (ops.MUL, ops.DOT) else "constant"
                 self._done[expr] = expr.with_args(map(partial(self._operand, role=role), expr.args, kinds))
         return self._operand(root, "real")

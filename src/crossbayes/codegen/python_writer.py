@@ -21,8 +21,9 @@ from crossbayes.codegen.writer import ARITHMETIC, Writer, provenance
 from crossbayes.compiler.linear_form import is_square
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir import ops, special
-from crossbayes.ir.axes import Axes, Axis, union
+from crossbayes.ir.axes import Axes, Axis, union, without
 from crossbayes.ir.expr import Expr
+from crossbayes.ir.recursion import RECUR, Scope
 from crossbayes.ir.spec import Site
 
 
@@ -31,6 +32,8 @@ class PythonWriter(Writer):
 
     library: ClassVar[str]
     """The name under which the array library is imported."""
+    loop: ClassVar[str] = ""
+    """The source of `recur(step, sequences, initial)`, which gives each state before each step, along dimension 0."""
 
     def __init__(self, program: Program) -> None:
         self._enumerated = frozenset(choice.variable for choice in program.choices)
@@ -60,7 +63,8 @@ class PythonWriter(Writer):
             if any(f"{function.__name__}(" in text for text in [*self.lines, *map(inspect.getsource, wanted)]):
                 wanted.insert(0, function)
         sources = (re.sub(r": Any| -> Any", "", inspect.getsource(function)) for function in wanted)
-        return "".join(f"{source.replace('xp = np', f'xp={self.library}')}\n\n" for source in sources)
+        own = "".join(f"{source.replace('xp = np', f'xp={self.library}')}\n\n" for source in sources)
+        return own + f"{self.loop}\n\n" * (RECUR in self.operations)
 
     def literal(self, value: float) -> str:
         return repr(value).replace("inf", "np.inf") if math.isinf(value) else repr(value)
@@ -84,19 +88,58 @@ class PythonWriter(Writer):
             return self.dot(expr)
         if op is ops.TAKE:
             return self._take(expr)
-        if op in ops.REDUCTIONS:
+        if op in (ops.CHOLESKY, ops.SOLVE):
+            return self._on_matrices(expr)
+        if op in ops.REDUCTIONS or op is ops.CUMSUM:
             return self._call(op, self.text(first), _dimension(expr.attr, first.axes))
         return self._call(op, *(self.aligned(arg, expr.axes) for arg in expr.args))
 
     def dot(self, expr: Expr) -> str:
         """A matrix times a vector is the library's `dot`. Any other is a product and then a sum."""
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))
-        if vector.axes == (expr.attr,) and len(matrix.axes) == 2:
+        if vector.axes == (expr.attr,) and len(matrix.axes) == 2 and not self.depth:
             pair = (matrix, vector) if matrix.axes[1] == expr.attr else (vector, matrix)
             return self._call(ops.DOT, *map(self.text, pair))
         axes = union(*(arg.axes for arg in expr.args))
         left, right = (self.aligned(arg, axes, ops.MUL, on_right=True) for arg in expr.args)
         return self._call(ops.SUM, f"{left} * {right}", _dimension(expr.attr, axes))
+
+    def recursion(self, scope: Scope, args: tuple[Expr, ...]) -> list[str]:
+        if not self.loop:
+            return super().recursion(scope, args)
+        carried, along = len(scope.states), scope.axis
+        sequences = [arg for arg in args if along in arg.axes]
+        given = [self._arranged(arg, (along, *without(arg.axes, along))) for arg in sequences]
+        starts = [self.text(arg) for arg in args[:carried]]
+        names = [self.names.claim("state") for _ in scope.states]
+        names += [self.names.claim("current") if along in arg.axes else self.identifier(arg) for arg in args[carried:]]
+        current = [name for name, arg in zip(names, args, strict=True) if along in arg.axes]
+        step, histories = self.names.claim("step"), [self.names.claim("history") for _ in scope.states]
+        self.lines += ["", f"def {step}({', '.join(current + names[:carried])}):"]
+        with self.within(scope, names, "    "):
+            self.lines.append(f"return [{', '.join([self.text(update) for update in scope.updates])}]")
+        self.lines += ["", f"[{', '.join(histories)}] = recur({step}, [{', '.join(given)}], [{', '.join(starts)}])"]
+        for history, state in zip(histories, scope.states, strict=True):
+            if dimension := union(state.axes, [along]).index(along):
+                self.lines.append(f"{history} = {self.library}.moveaxis({history}, 0, {dimension})")
+        return histories
+
+    def _on_matrices(self, expr: Expr) -> str:
+        """The libraries take the dimensions of a matrix last, after any batches."""
+        (rows, columns), batch = expr.attr, without(expr.axes, *expr.attr)
+        cores = zip(expr.args, [(rows, columns), (rows,)], strict=False)
+        text = self._call(expr.op, *(self._arranged(arg, batch + core) for arg, core in cores))
+        return self._moved(text, batch + (expr.attr if expr.op is ops.CHOLESKY else (columns,)), expr.axes)
+
+    def _arranged(self, expr: Expr, order: Axes) -> str:
+        """With its dimensions in another order, and one of length 1 for each axis of that which it lacks."""
+        text = self._moved(self.operand(expr), expr.axes, tuple(axis for axis in order if axis in expr.axes))
+        pattern = [":" if axis in expr.axes else "None" for axis in order]
+        return f"{text}[..., {', '.join(pattern)}]" if "None" in pattern else text
+
+    def _moved(self, text: str, old: Axes, new: Axes) -> str:
+        places = [[_dimension(axis, axes) for axis in old] for axes in (old, new)]
+        return text if old == new else f"{self.library}.moveaxis({text}, {places[0]}, {places[1]})"
 
     def aligned(self, expr: Expr, axes: Axes, beside: ops.Operation = ops.ADD, *, on_right: bool = False) -> str:
         """The operand, with a new dimension for each of `axes` that it lacks and broadcasting would not supply."""

@@ -3,13 +3,16 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import ClassVar
 
 from crossbayes.codegen.program import Input, Program
+from crossbayes.errors import UnsupportedError
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.expr import Expr, walk
+from crossbayes.ir.recursion import RECUR, Scope
 from crossbayes.ir.spec import Site
 
 _LONGEST_INLINE = 72
@@ -28,9 +31,7 @@ class Writer(ABC):
     """A template for each standard family, and optionally for its "logit" form."""
 
     def __init__(self, program: Program) -> None:
-        arguments = [value for site in program.sites for value in site.distribution.arguments.values()]
-        choices = [expr for choice in program.choices for expr in (choice.prior, choice.likelihood)]
-        self.roots = roots = (*arguments, *choices, program.log_density)
+        self.roots = roots = program.roots
         self.program = program
         self.lines: list[str] = []
         self.names = program.names()
@@ -39,6 +40,9 @@ class Writer(ABC):
         """The nodes that `compute` does as part of the operation that uses them."""
         self.operations: set[ops.Operation] = set()
         """Those that have been written."""
+        self.depth = 0
+        """How many recursions the next line is inside."""
+        self._loops: dict[tuple[Scope, tuple[Expr, ...]], list[str]] = {}
         self._stored: dict[Expr, str] = {}
         self._wanted = {expr.args[0]: expr.attr for expr in walk(*roots) if expr.op is ops.NAMED}
 
@@ -67,17 +71,40 @@ class Writer(ABC):
     def text(self, expr: Expr) -> str:
         if expr.op is ops.CONST:
             return self.literal(expr.attr)
-        if not expr.args:
+        if not expr.args and expr not in self._stored:
             return self.program.identifiers[expr.attr] if expr.variables else str(expr.attr)
         for node in walk(expr, descend=lambda node: node not in self._stored):
             if node.args and node not in self._stored and (node is expr or node not in self.absorbed):
                 self.operations.add(node.op)
-                text = self.identifier(node.args[0]) if node.op is ops.NAMED else self.compute(node)
+                text = self._written(node)
                 if not text.isidentifier() and (self._uses[node] > 1 or len(text) > _LONGEST_INLINE):
                     self._store(node, text)
                 else:
                     self._stored[node] = text
         return self._stored[expr]
+
+    def _written(self, node: Expr) -> str:
+        if node.op is RECUR:  # one loop gives the histories of all its states
+            (scope, state), key = node.attr, (node.attr.scope, node.args)
+            if key not in self._loops:
+                self._loops[key] = self.recursion(scope, node.args)
+            return self._loops[key][int(state)]
+        return self.identifier(node.args[0]) if node.op is ops.NAMED else self.compute(node)
+
+    def recursion(self, scope: Scope, args: tuple[Expr, ...]) -> list[str]:
+        """Write the loop, and give the name of each state's history."""
+        raise UnsupportedError("this backend has no recursion")
+
+    @contextmanager
+    def within(self, scope: Scope, names: Sequence[str], indent: str) -> Iterator[None]:
+        """Write the step of a recursion, in which the states and then the operands have these names."""
+        outer = self.lines, self._stored, self._uses, self._loops, self.depth
+        self.lines, self._loops, self.depth = [], {}, self.depth + 1
+        self._stored = dict(zip((*scope.states, *scope.operands), names, strict=True))
+        self._uses = Counter(arg for expr in walk(*scope.updates) for arg in expr.args) + Counter(scope.updates)
+        yield
+        outer[0].extend(indent + line for line in self.lines)
+        self.lines, self._stored, self._uses, self._loops, self.depth = outer
 
     def identifier(self, expr: Expr) -> str:
         """The name of a variable that holds the value."""

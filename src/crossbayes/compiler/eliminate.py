@@ -7,8 +7,10 @@ The spec keeps a `Marginal` for each, which gives its posterior back.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
+from crossbayes.compiler.chains import chain_axis, stand_in_for_previous, sum_along
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axis, Level, without
@@ -20,17 +22,28 @@ from crossbayes.ir.graph import combines_members, substitute, terms
 from crossbayes.ir.marginal import Marginal
 from crossbayes.ir.spec import Holds, Site, Spec
 
+_NO_LAG: Mapping[Expr, Expr] = {}
+
 
 def eliminate(spec: Spec, holds: Holds | None = None) -> Spec:
-    for site in sorted(spec.discretes, key=lambda site: len(site.plates))[::-1]:
-        spec, likelihood = isolate(spec, site)
-        marginal = sum_out(site, likelihood, frozenset(other.leaf for other in spec.discretes))
+    # A chain goes after the other variables of its plates, since its sum ties all their members together.
+    chains = {site: chain_axis(spec, site) for site in spec.discretes}
+    for site in sorted(spec.discretes, key=lambda site: (len(site.plates), not chains[site]))[::-1]:
+        lag = stand_in_for_previous(site, along := chains[site])
+        spec, likelihood = isolate(spec, site, lag)
+        outer = frozenset(other.leaf for other in spec.discretes)
+        marginal = sum_out(site, likelihood, outer, lag)
+        if along:
+            marginal = sum_along(site, along, marginal, is_inner=bool(outer & marginal.joint.variables))
         spec = replace(spec, factors=(*spec.factors, marginal.as_factor()), marginals=(*spec.marginals, marginal))
     return spec
 
 
-def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
-    """Split the spec into what is free of one discrete variable, and the log likelihood of each of its members."""
+def isolate(spec: Spec, site: Site, lag: Mapping[Expr, Expr] = _NO_LAG) -> tuple[Spec, Expr]:
+    """Split the spec into what is free of one discrete variable, and the log likelihood of each of its members.
+
+    `lag` has a stand-in for the variable's previous member, if it is a chain.
+    """
     variable = site.leaf
     others = [other for other in spec.sites if other is not site]
     children = [other for other in others if variable in other.as_factor().log_density.variables]
@@ -40,13 +53,14 @@ def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
         outside = sum((term for term in terms(factor.log_density) if variable not in term.variables), ZERO)
         if inside is not ZERO:
             inside, plates = _by_member(site, inside, factor.plates)
+            inside = substitute(inside, lag)
             _check_independent(site, factor.name, inside, plates)
             likelihood += sum_over(inside, *without(plates, *site.plates))
         if outside is not ZERO:
             rest.append(Factor(factor.name, outside, factor.plates))
     low, high = site.scalar.support
     if low.axes or high.axes:  # each member meets the others' values too, where its own terms may be undefined
-        likelihood = substitute(likelihood, {variable: maximum(minimum(variable, high), low)})
+        likelihood = substitute(likelihood, {x: maximum(minimum(x, high), low) for x in (variable, *lag.values())})
     # A latent child stays a variable, but its density has moved into the factors.
     sites = tuple(
         replace(other, distribution=flattened(other.scalar), stable_density=ZERO) if other in children else other
@@ -56,10 +70,12 @@ def isolate(spec: Spec, site: Site) -> tuple[Spec, Expr]:
     return replace(spec, sites=sites, factors=tuple(rest)), likelihood
 
 
-def sum_out(site: Site, likelihood: Expr, outer: frozenset[Expr] = frozenset()) -> Marginal:
+def sum_out(
+    site: Site, likelihood: Expr, outer: frozenset[Expr] = frozenset(), lag: Mapping[Expr, Expr] = _NO_LAG
+) -> Marginal:
     """`outer` are the discrete variables that are still to be summed out."""
     variable, (low, high) = site.leaf, site.scalar.support
-    prior = site.as_factor().log_density
+    prior = substitute(site.as_factor().log_density, lag)
     if low.leaves or high.leaves or variable not in prior.variables:
         # One list of values serves members, and fits, whose ranges differ.
         prior += where((variable >= low) & (variable <= high), 0, -math.inf)

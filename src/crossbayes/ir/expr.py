@@ -241,4 +241,5 @@ def _describe(expr: Expr, depth: int) -> str:
         return f"{left} {expr.op.symbol} {right}"
     if expr.op is ops.TAKE:
         return f"{parts[0]}[{parts[1]}]"
-    return f"{expr.attr.__name__ if expr.op is ops.DERIVED else expr.op.name}({', '.join(parts)})"
+    name = expr.attr.__name__ if expr.op is ops.DERIVED else getattr(expr.attr, "label", expr.op.name)
+    return f"{name}({', '.join(parts)})"

@@ -33,6 +33,7 @@ from crossbayes.language.discrete import (
     Reciprocal,
 )
 from crossbayes.language.ordinal import OrderedLogit, OrderedProbit
+from crossbayes.language.recursion import MarkovChain
 from crossbayes.partitions.partition import UnlabelledMultinomial
 from crossbayes.partitions.proportions import PitmanYor, SymmetricDirichlet
 
@@ -56,6 +57,7 @@ __all__ = [
     "Laplace",
     "LogNormal",
     "Logistic",
+    "MarkovChain",
     "Model",
     "NegativeBinomial",
     "Normal",

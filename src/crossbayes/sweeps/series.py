@@ -87,7 +87,7 @@ def _separable_plate(spec: Spec, quantities: tuple[str, ...]) -> Axis | None:
     densities = [factor.log_density for factor in (*spec.factors, *(site.as_factor() for site in spec.sites))]
     bounds = [bound for site in spec.sites for bound in site.scalar.support]
     nodes = walk(*densities, *bounds, *wanted)
-    combines = any(node.op in (*ops.REDUCTIONS, ops.TAKE) and node.attr == plate for node in nodes)
+    combines = any(plate in node.mixes for node in nodes)
     # The mean of a jump may come from draws, whose seed must depend on the fit's own data alone.
     jumps = any(node.op in (ops.LT, ops.LE) and parameter.leaf in node.variables for node in walk(*wanted))
     return None if combines or jumps else plate
