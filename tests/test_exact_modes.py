@@ -115,6 +115,17 @@ def test_a_global_parameter_with_two_modes_through_its_members(far):
     assert is_answered(Case(m, {"y": y}, log_joint, [graded(y, 0.1, -6e5, 6e5)]))
 
 
+@pytest.mark.ci
+def test_two_global_parameters_with_a_second_mode_off_their_axes():
+    m = Model()
+    a, b = (m.sample(name, Normal(loc=1, scale=5)) for name in "ab")
+    with m.plate("member"):
+        x = m.sample("x", Normal(loc=where(m.data("first"), a * b, a - b), scale=0.1))
+        m.observe("y", Normal(loc=x, scale=0.1))
+    posterior = infer(m.build(), {"y": [25, 0], "first": [1, 0]}, Settings())
+    assert posterior.mean("a") == pytest.approx(5 * np.tanh(0.4), abs=0.01)
+
+
 def test_a_spike_in_the_prior_of_a_global_parameter_over_members():
     m, y = Model(), np.array([0.3, 1.5, 0.9])
     a = m.sample("a", Normal(loc=0.7, scale=where(m.sample("z", Bernoulli(p=0.5)), 5, 1e-5)))

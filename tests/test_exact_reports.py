@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from crossbayes import Settings, infer
-from crossbayes.language import Bernoulli, Beta, Cauchy, Gamma, HalfCauchy, Model, Normal, StudentT
+from crossbayes.language import Bernoulli, Beta, Cauchy, Gamma, HalfCauchy, Model, Normal, StudentT, Uniform
 from crossbayes.math import exp, expm1, log, maximum, sigmoid
 
 WIDE = Normal(loc=0, scale=10)
@@ -46,6 +46,7 @@ def bump(width):
         (lambda a: 1 / a, Gamma(shape=1.5, rate=1), 2, np.nan),
         (lambda a: 1 / a, Gamma(shape=1, rate=11), np.nan, np.nan),
         (lambda a: a / (1 - a), Beta(a=3, b=1), np.nan, np.nan),
+        (lambda a: 1 / (5 - a), Uniform(low=2, high=5), np.nan, np.nan),
         (lambda a: a, Cauchy(loc=0, scale=1), np.nan, np.nan),
         (lambda a: a, HalfCauchy(scale=1e-3), np.nan, np.nan),
         (lambda a: a, StudentT(df=2, loc=3, scale=1), 3, np.nan),

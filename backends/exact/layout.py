@@ -86,11 +86,17 @@ def placed(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
 
 @lru_cache(maxsize=1024)
 def _with_exact_complements(expr: Expr) -> Expr:
-    """Nodes reach far past where 1 - sigmoid(x) rounds to 0."""
+    """The distance from a bounded parameter to an end of its range. Nodes reach far past where that rounds to 0."""
 
     def rule(node: Expr) -> Expr:
-        is_complement = node.op is ops.SUB and node.args[0] is ONE and node.args[1].op is ops.SIGMOID
-        return sigmoid(-node.args[1].args[0]) if is_complement else node
+        if node.op is not ops.SUB:
+            return node
+        first, second = node.args
+        if first.op is ops.ADD and first.args[0] is second:
+            return first.args[1]
+        low, above = second.args if second.op is ops.ADD else (ZERO, second)
+        width, share = above.args if above.op is ops.MUL else (ONE, above)
+        return width * sigmoid(-share.args[0]) if share.op is ops.SIGMOID and first - low is width else node
 
     return rewrite(expr, rule)
 

@@ -11,7 +11,7 @@ from crossbayes.backends.exact.budget import Budget, operations
 from crossbayes.backends.exact.integrand import MAX_ERROR, NO_PROBABILITY, Integrand, Rule
 from crossbayes.backends.exact.layout import Block, Placement
 from crossbayes.backends.exact.search import Bounds, Boxes
-from crossbayes.backends.exact.structure import has_plain_priors, has_wide_basins
+from crossbayes.backends.exact.structure import has_plain_priors, has_wide_basins, is_monotone
 from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Trapezoid, stretch
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
@@ -189,7 +189,7 @@ class _Globals(Integrand):
         """An integral over members has no bounds to search by, so boxes are fitted round the modes that climbs find."""
         if not self.plates:
             return super().on_boxes(rule)
-        others = self._other_modes(rule)
+        others = self._other_modes(rule) + self._modes_off_the_axes(rule)
         if not others and self._direct_terms_are_plain(rule):
             if rule.converged:
                 return rule
@@ -255,6 +255,24 @@ class _Globals(Integrand):
                     is_high = (heights[:, index] > np.fmax.reduce(heights, axis=1) - _NEGLIGIBLE).any()
                     found += [start] * bool(is_high) + [climbed.frame] * (not is_first)
         return found
+
+    def _modes_off_the_axes(self, rule: Trapezoid) -> list[Frame]:
+        """Where two parameters interact, as in a * b, climb from the mode's mirror images and from each quadrant."""
+        (centre, scale), own = rule.frame, {site.leaf for site in self.block.sites}
+        arguments = (value for site in self.problem.spec.sites for value in site.distribution.arguments.values())
+        if len(own) < 2 or all(is_monotone(value, own) for value in arguments):
+            return []
+        signs, far = np.array([[1, -1], [-1, 1], [-1, -1], [1, 1]]), np.abs(centre) + 3 * np.linalg.norm(scale, axis=1)
+        starts = [Frame(place, scale) for place in (*(signs[:3] * centre), centre[::-1])]
+        starts += [Frame(place, np.diag(far / 20)) for place in signs * far]
+        found = [rule.frame]
+        for climbed in (self.trapezoid(start, rough=True) for start in starts):
+            distances = (
+                np.abs(np.linalg.solve(each.scale, climbed.frame.centre - each.centre)).max() for each in found
+            )
+            if (climbed.log_integral > rule.log_integral - _NEGLIGIBLE).any() and min(distances) > 3:
+                found.append(climbed.frame)
+        return found[1:]
 
     def _unreached(self, rule: Trapezoid, places: Array, heights: Array) -> Array:
         """The highest place on a line, where the rule does not reach it."""

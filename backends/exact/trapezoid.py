@@ -20,7 +20,7 @@ from crossbayes.ir.arrays import Array
 
 _STRETCH = 3.0
 _FURTHEST = 36.0
-_MAX_NODES = (1, 3000, 400_000, 3_000_000)
+_MAX_NODES = (1, 20_000, 400_000, 3_000_000)
 """By the number of variables."""
 _MAX_MOVES, _MAX_STEPS = 20, 40
 _ROUNDING = 1e-6
