@@ -1,24 +1,18 @@
-"""The graph of any spec, in plate notation.
+"""Graphs as figures, and the graph of any spec in plate notation. Graphviz places things, and Matplotlib draws them."""
 
-Dependence runs left to right. Each combination of plates has a band of the page to itself, so the rectangle of a
-plate holds its members and nothing else.
-"""
-
-from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby, islice, permutations
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Axis
 from crossbayes.ir.distribution import Distribution
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
 from crossbayes.language.families import Truncated
-from crossbayes.partitions.partition import Partition
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,11 +27,11 @@ _STYLES: dict[Kind, dict[str, Any]] = {
     "report": {"fc": "white", "ec": _INK, "ls": "--"},
     "factor": {"fc": "#fbe9c6", "ec": _INK},
 }
-# Lengths are in inches.
-_ROW_GAP, _COLUMN_GAP, _PLATE_MARGIN = 0.16, 0.55, 0.22
-_NAME_LETTER, _CAPTION_LETTER = 0.09, 0.062
-_BENDS = (0.0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45)
-_ORDERS_TRIED = 5040
+# Lengths are in points.
+_NAME_LETTER, _CAPTION_LETTER, _MARGIN = 6.5, 4.5, 16
+_MAX_LAYERED, _MAX_ROUTED = 50, 200
+"""With more arrows than the first, layers sprawl, so a graph without plates is laid out by its distances instead.
+With more than the second, its arrows are straight."""
 
 
 class Node(NamedTuple):
@@ -50,27 +44,18 @@ class Node(NamedTuple):
 
 class Box(NamedTuple):
     left: float
-    top: float
-    right: float
     bottom: float
-
-    @property
-    def centre(self) -> tuple[float, float]:
-        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
-
-    def grown(self, margin: float) -> "Box":
-        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
-
-    @classmethod
-    def around(cls, boxes: Iterable["Box"]) -> "Box":
-        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-        return cls(min(lefts), min(tops), max(rights), max(bottoms))
+    right: float
+    top: float
 
 
 class Layout(NamedTuple):
+    page: Box
     nodes: dict[str, Box]
     plates: list[tuple[Axis, Box]]
-    """Where three or more plates all cross, one may need several rectangles."""
+    """Where plates cross, one may need several rectangles."""
+    arrows: dict[tuple[str, str], Array]
+    """By tail and head: the control points of a chain of cubic curves, and then the arrow's tip. Shape (n, 2)."""
 
 
 def graph(spec: Spec, reports: Iterable[str] | None = None) -> list[Node]:
@@ -79,11 +64,8 @@ def graph(spec: Spec, reports: Iterable[str] | None = None) -> list[Node]:
     if unknown := [name for name in shown if name not in spec.reports]:
         raise InputError(f"{spec.name} has no report {unknown[0]!r}; it has {', '.join(spec.reports) or 'none'}")
     values = {item.name: item.value for item in spec.data} | {site.name: site.value for site in spec.sites}
-    owners = {
-        leaf: name
-        for name, value in values.items()
-        for leaf in ((value.counts, value.frequencies) if isinstance(value, Partition) else (value,))
-    }
+    owners = {leaf: item.name for item in spec.data for leaf in item.leaves}
+    owners |= {site.leaf: site.name for site in spec.sites if not site.observed}
 
     def parents(*exprs: Expr) -> tuple[str, ...]:
         used = {owners.get(leaf) for expr in exprs for leaf in expr.leaves}
@@ -102,85 +84,90 @@ def graph(spec: Spec, reports: Iterable[str] | None = None) -> list[Node]:
 
 
 def lay_out(nodes: list[Node]) -> Layout:
-    columns = _columns(nodes)
-    widths = np.zeros(max(columns.values()) + 1)
-    np.maximum.at(widths, [columns[node.name] for node in nodes], [_width(node) for node in nodes])
-    gap = _COLUMN_GAP + _PLATE_MARGIN * max(max(len(node.plates) for node in nodes) - 1, 0)
-    centres = np.cumsum(widths + gap) - widths / 2
-    bands = _band_order(nodes)
-    # Each plate has its own margin, wider than that of any plate that it holds, so that no two edges coincide.
-    members = {plate: {band for band in bands if plate in band} for band in bands for plate in band}
-    margins: dict[Axis, float] = {}
-    for plate in sorted(members, key=lambda plate: (len(members[plate]), -plate.order)):
-        inside = [margin for other, margin in margins.items() if members[other] & members[plate]]
-        margins[plate] = max(inside, default=0) + _PLATE_MARGIN
+    """Place the nodes so that dependence runs left to right where it can, and route the arrows round them."""
+    from pygraphviz import AGraph
 
-    boxes, top = {}, 0.0
-    for band in bands:
-        padding = max((margins[plate] for plate in band), default=0)
-        top += padding
-        for reports in (False, True):  # in a row of their own, reports leave the variables in a clear line
-            row = [node for node in nodes if node.plates == band and (node.kind == "report") == reports]
-            stacks = [[node for node in row if columns[node.name] == column] for column in range(len(centres))]
-            height = max(sum(_height(node) + _ROW_GAP for node in stack) for stack in stacks)
-            for x, stack in zip(centres, stacks, strict=True):
-                for place, node in enumerate(stack):
-                    y = top + height * (place + 0.5) / len(stack)
-                    across, down = _width(node) / 2, _height(node) / 2
-                    boxes[node.name] = Box(x - across, y - down, x + across, y + down)
-            top += height
-        top += padding
-    plates = [
-        (plate, Box.around(boxes[node.name] for node in nodes if node.plates in run).grown(margin))
-        for plate, margin in margins.items()
-        for run in _runs(bands, plate)
-    ]
-    return Layout(boxes, plates)
+    # Graphviz sees only numbers and sizes, so no name needs escaping and no font is needed.
+    whole = AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.16, ranksep=0.45)
+    numbers = {node.name: str(number) for number, node in enumerate(nodes)}
+    clusters: dict[Axes, Any] = {(): whole}
+    for node in nodes:
+        for depth in range(1, len(node.plates) + 1):
+            if (plates := node.plates[:depth]) not in clusters:
+                clusters[plates] = clusters[plates[:-1]].add_subgraph(name=f"cluster{len(clusters)}", margin=_MARGIN)
+        width, height = _size(node) / 72
+        clusters[node.plates].add_node(numbers[node.name], label="", shape="box", width=width, height=height)
+    ends = [(parent, node.name) for node in nodes for parent in node.parents]
+    whole.add_edges_from((numbers[parent], numbers[child]) for parent, child in ends)
+    if len(ends) > _MAX_LAYERED and len(clusters) == 1:
+        whole.graph_attr.update(overlap="vpsc", sep="+12", splines=len(ends) <= _MAX_ROUTED)
+        whole.edge_attr.update(len=2)
+        whole.layout("neato")
+    else:
+        whole.layout("dot")
+
+    def points(text: str) -> Array:
+        return np.array(text.removeprefix("e,").replace(",", " ").split(), float).reshape(-1, 2)
+
+    def box(node: Node) -> Box:
+        centre = points(whole.get_node(numbers[node.name]).attr["pos"])[0]
+        return Box(*centre - _size(node) / 2, *centre + _size(node) / 2)
+
+    frames = {plates: Box(*points(cluster.graph_attr["bb"]).flat) for plates, cluster in clusters.items()}
+    curves = {pair: np.roll(points(whole.get_edge(*map(numbers.get, pair)).attr["pos"]), -1, axis=0) for pair in ends}
+    boxes = {node.name: box(node) for node in nodes}
+    return Layout(frames.pop(()), boxes, [(plates[-1], frame) for plates, frame in frames.items()], curves)
 
 
 def draw_spec(spec: Spec, reports: Iterable[str] | None = None) -> "Figure":
     """Latent variables are white, observed ones shaded and reports dashed. Inputs are bare names."""
+    labels = {plate: plate.name + (f" ({size})" if size else "") for plate, size in spec.plates.items()}
+    return draw_graph(graph(spec, reports), plate_labels=labels)
+
+
+def draw_graph(
+    nodes: list[Node],
+    *,
+    plate_labels: Mapping[Axis, str] = {},
+    styles: Mapping[str, dict[str, Any]] = {},
+    line_widths: Mapping[tuple[str, str], float] = {},
+) -> "Figure":
+    """Draw nodes on one pair of axes that fills the figure, with an arrow to each from its parents.
+
+    Args:
+        nodes: The nodes, whose names must differ.
+        plate_labels: The text in the corner of each plate.
+        styles: Matplotlib's patch properties for any node, by name. `ink` is the colour of its text.
+        line_widths: The width of any arrow, by the names of its tail and its head.
+    """
     from matplotlib.figure import Figure
     from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+    from matplotlib.path import Path
 
-    nodes = graph(spec, reports)
     layout = lay_out(nodes)
-    arrows = {(parent, node.name): _route(layout, parent, node.name) for node in nodes for parent in node.parents}
-    page = Box.around([*layout.nodes.values(), *(box for _, box in (*layout.plates, *arrows.values()))]).grown(0.15)
-    figure = Figure(figsize=(page.right - page.left, page.bottom - page.top))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(page.left, page.right), ylim=(page.bottom, page.top))
+    left, bottom, right, top = np.add(layout.page, [-_MARGIN, -_MARGIN, _MARGIN, _MARGIN])
+    figure = Figure(figsize=((right - left) / 72, (top - bottom) / 72))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
 
-    def outline(box: Box, rounding: float, **style: Any) -> Any:
-        size = box.right - box.left, box.bottom - box.top
-        return axes.add_patch(FancyBboxPatch(box[:2], *size, f"round,pad=0,rounding_size={rounding}", **style))
+    def outline(box: Box, rounding: float, **style: Any) -> None:
+        size = box.right - box.left, box.top - box.bottom
+        axes.add_patch(FancyBboxPatch(box[:2], *size, f"round,pad=0,rounding_size={rounding}", **style))
 
     for plate, box in layout.plates:
-        outline(box, 0.06, fc="#52606d0d", ec="#7b8794", lw=1)
-        label = plate.name + (f" ({size})" if (size := spec.plates[plate]) else "")
-        axes.text(box.left + 0.06, box.bottom - 0.04, label, va="bottom", size=9, color=_GREY)
-    patches = {}
+        outline(box, 4, fc="#52606d0d", ec="#7b8794", lw=1)
+        axes.text(box.left + 4, box.bottom + 3, plate_labels[plate], va="bottom", size=9, color=_GREY)
+    centred: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False}
     for node in nodes:
-        box = layout.nodes[node.name]
-        patches[node.name] = outline(box, (box.bottom - box.top) / 2, lw=1.1, zorder=3, **_STYLES[node.kind])
-        x, y = box.centre
-        axes.text(
-            x, y - 0.08 * bool(node.caption), node.name, size=10.5, color=_INK, ha="center", va="center", zorder=4
-        )
-        axes.text(x, y + 0.11, node.caption, size=7.5, color=_GREY, ha="center", va="center", zorder=4)
-    for (parent, child), (bend, _) in arrows.items():
-        arrow = FancyArrowPatch(
-            layout.nodes[parent].centre,
-            layout.nodes[child].centre,
-            patchA=patches[parent],
-            patchB=patches[child],
-            arrowstyle="-|>",
-            connectionstyle=f"arc3,rad={bend}",
-            mutation_scale=11,
-            color=_GREY,
-            lw=0.9,
-        )
-        axes.add_patch(arrow)
+        box, style = layout.nodes[node.name], {"lw": 1.1} | _STYLES[node.kind] | styles.get(node.name, {})
+        x, y, ink = (box.left + box.right) / 2, (box.bottom + box.top) / 2, style.pop("ink", None)
+        outline(box, 9, **style)
+        axes.text(x, y + 6 * bool(node.caption), node.name, size=10.5, color=ink or _INK, **centred)
+        axes.text(x, y - 8, node.caption, size=7.5, color=ink or _GREY, **centred)
+    for ends, points in layout.arrows.items():
+        path = Path(points, [Path.MOVETO, *[Path.CURVE4] * (len(points) - 2), Path.LINETO])
+        width = line_widths.get(ends, 0.9)
+        axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=11, color=_GREY, lw=width))
     return figure
 
 
@@ -202,55 +189,6 @@ def _family(distribution: Distribution) -> str:
     return f"{_family(distribution.base)}, " + (f"{low} to {high}" if is_finite(high) else f"at least {low}")
 
 
-def _width(node: Node) -> float:
-    padding = 0.12 if node.kind == "input" else 0.4
-    return max(len(node.name) * _NAME_LETTER, len(node.caption) * _CAPTION_LETTER) + padding
-
-
-def _height(node: Node) -> float:
-    return 0.5 if node.caption else 0.3
-
-
-def _columns(nodes: list[Node]) -> dict[str, int]:
-    """After all of a node's parents, and then as close to its children as it can be."""
-    columns: dict[str, int] = {}
-    for node in nodes:  # a prior may use the size of an observation that comes later; that arrow points back
-        columns[node.name] = max((columns.get(parent, -1) + 1 for parent in node.parents), default=0)
-    for place, node in reversed([*enumerate(nodes)]):
-        children = [columns[child.name] - 1 for child in nodes[place + 1 :] if node.name in child.parents]
-        columns[node.name] = min(children, default=columns[node.name])
-    return columns
-
-
-def _runs(bands: Iterable[Axes], plate: Axis) -> list[list[Axes]]:
-    return [list(run) for inside, run in groupby(bands, lambda band: plate in band) if inside]
-
-
-def _band_order(nodes: list[Node]) -> tuple[Axes, ...]:
-    """The order that keeps each plate in one piece, and then arrows short."""
-    bands = {node.name: node.plates for node in nodes}
-    links = Counter((bands[parent], node.plates) for node in nodes for parent in node.parents)
-    plates = {plate for band in bands.values() for plate in band}
-
-    def cost(order: tuple[Axes, ...]) -> tuple[int, int]:
-        length = sum(count * abs(order.index(start) - order.index(end)) for (start, end), count in links.items())
-        return sum(len(_runs(order, plate)) for plate in plates), length
-
-    return min(islice(permutations(sorted(set(bands.values()))), _ORDERS_TRIED), key=cost)
-
-
-def _route(layout: Layout, parent: str, child: str) -> tuple[float, Box]:
-    """The gentlest bend among those that touch the fewest other nodes, and the space that it takes."""
-    start, end = (complex(*layout.nodes[name].centre) for name in (parent, child))
-    others = [box.grown(0.06) for name, box in layout.nodes.items() if name not in (parent, child)]
-    t = np.linspace(0, 1, 60)
-    # These are matplotlib's arc3 curves, with y pointing down.
-    paths = {bend: start + (end - start) * (t + 2j * bend * t * (1 - t)) for bend in _BENDS}
-
-    def touched(bend: float) -> int:
-        x, y = paths[bend].real, paths[bend].imag
-        return sum(bool(((x > b.left) & (x < b.right) & (y > b.top) & (y < b.bottom)).any()) for b in others)
-
-    bend = min(paths, key=touched)
-    x, y = paths[bend].real, paths[bend].imag
-    return bend, Box(x.min(), y.min(), x.max(), y.max())
+def _size(node: Node) -> Array:
+    letters = max(len(node.name) * _NAME_LETTER, len(node.caption) * _CAPTION_LETTER)
+    return np.array([letters + (9 if node.kind == "input" else 24), 36 if node.caption else 22])

@@ -116,6 +116,8 @@ def test_ratings_are_averaged_and_constant_predictions_have_no_r(command):
 def test_the_drawing_is_shaded_by_change_and_keeps_names_as_text(tmp_path):
     network = cf.Network.from_edges([(r"$\bad{$", "m", 2), ("m", "y", 1)])
     figure = cf.draw(cf.predict(network, "m"), tmp_path / "network.png")
-    lightness = {text.get_text(): sum(text.get_bbox_patch().get_facecolor()) for text in figure.axes[0].texts}
+    texts, boxes = [text.get_text() for text in figure.axes[0].texts], figure.axes[0].patches[:3]
+    shown = zip(texts[::2], texts[1::2], boxes, strict=True)
+    lightness = {f"{name}\n{change}": sum(box.get_facecolor()) for name, change, box in shown}
     assert sorted(lightness, key=lightness.get) == ["m\n1", "$\\bad{$\n0.667", "y\n0"]
     assert (tmp_path / "network.png").read_bytes().startswith(b"\x89PNG")

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from crossbayes.drawing import draw_spec, graph, lay_out
+from crossbayes.drawing import Box, Node, draw_spec, graph, lay_out
 from crossbayes.errors import InputError
 from crossbayes.language import Model, Normal
 from crossbayes.models.bags.spec import bag_spec
@@ -37,7 +37,7 @@ def crossed():
 
 
 def overlap(a, b):
-    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
+    return a.left < b.right and b.left < a.right and a.bottom < b.top and b.bottom < a.top
 
 
 def test_the_bag_model_has_the_papers_arrows():
@@ -65,3 +65,14 @@ def test_a_plate_holds_its_members_and_nothing_else(spec):
     figure = draw_spec(spec)
     figure.savefig(io.BytesIO(), format="svg")
     assert {node.name for node in nodes} <= {text.get_text() for text in figure.axes[0].texts}
+
+
+@pytest.mark.parametrize("size", [4, 9])
+def test_every_arrow_runs_from_the_parent_to_the_child_in_sparse_and_dense_cycles(size):
+    names = [f'<"{number}>' for number in range(size)]
+    layout = lay_out([Node(name, "latent", "", (), tuple(other for other in names if other != name)) for name in names])
+    assert len(layout.arrows) == size * (size - 1)
+    assert not any(overlap(a, b) for a, b in combinations(layout.nodes.values(), 2))
+    for ends, points in layout.arrows.items():
+        for name, (x, y) in zip(ends, points[[0, -1]], strict=True):
+            assert overlap(Box(x - 3, y - 3, x + 3, y + 3), layout.nodes[name])
