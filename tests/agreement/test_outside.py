@@ -1,5 +1,7 @@
 """Draws made elsewhere, in the files that other tools write."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,9 @@ def test_real_cmdstan_files(tmp_path, options):
     alpha = read_draws(files, SKEWED).values["alpha"]
     np.testing.assert_allclose(alpha.ravel(), fit.stan_variable("alpha"))
     assert against(SKEWED, files).verdict == "agree"
+    for file in files:
+        file.write_bytes(gzip.compress(file.read_bytes()))
+    np.testing.assert_array_equal(read_draws(files, SKEWED).values["alpha"], alpha)
 
 
 def test_chains_of_unequal_length_keep_their_ends(tmp_path):

@@ -19,6 +19,7 @@ from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.spec import Site
 from crossbayes.reading import Sheet, factorise, read_sheet
+from crossbayes.reading.sources import read_bytes
 from crossbayes.results.draws import SampledPosterior
 
 File: TypeAlias = str | os.PathLike[str]
@@ -182,8 +183,8 @@ def _has_no_namesake(site: Site, problem: Problem) -> bool:
 
 def _saved_warmup(path: Path) -> int:
     """How many warm-up rows CmdStan's opening comments say that it wrote."""
-    with path.open(encoding="utf-8", errors="replace") as lines:
-        found = {match[1]: match[2] for match in map(_STAN_SETTING.match, lines) if match}
+    lines = read_bytes(path).decode(errors="replace").splitlines()
+    found = {match[1]: match[2] for match in map(_STAN_SETTING.match, lines) if match}
     if found.get("save_warmup") not in ("1", "true"):
         return 0
     return -(-int(found.get("num_warmup") or found.get("warmup") or 0) // max(int(found.get("thin", 1)), 1))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, parse_numbers
-from crossbayes.reading.sources import HEAD_ROWS, Cells, Source, read_grid
+from crossbayes.reading.sources import HEAD_ROWS, Cells, Source, read_cells
 
 Selection: TypeAlias = slice | list[int] | NDArray[np.intp] | NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
@@ -84,7 +84,7 @@ def read_sheet(source: Source, *, sheet: str | int | None = None) -> Sheet:
 
     The header, if there is one, is the first row. `sheet` is a worksheet's name, or its number from 1.
     """
-    grid = read_grid(source, sheet)
+    grid = read_cells(source, sheet)
     rows, columns = (np.arange(1, size + 1) for size in grid.cells.shape)
     table = Sheet(grid.name, grid.cells, grid.cells.astype(bool), rows, columns, grid.lengths, grid.separator)
     table = _without_blanks(table)

@@ -42,7 +42,7 @@ _ENDS_IN_NUMBER = re.compile(r"\s[-+.\d][-+.,\deE]*\s*$")
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Cells:
     """Every cell of a source. `lengths` says how many cells each row had before it was padded."""
 
     name: str
@@ -51,7 +51,7 @@ class Grid:
     separator: str | None = None
 
 
-def read_grid(source: Source, sheet: str | int | None) -> Grid:
+def read_cells(source: Source, sheet: str | int | None) -> Cells:
     if hasattr(source, "columns") and hasattr(source, "iloc"):
         return _from_frame(source)
     if not isinstance(source, str | os.PathLike):
@@ -99,7 +99,7 @@ def _check_size(name: str, height: int, width: int) -> None:
         raise InputError(f"{name} has {height:,} rows x {width:,} columns, past the limit of {MAX_CELLS:,} cells")
 
 
-def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None = None) -> Grid:
+def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None = None) -> Cells:
     flat: list[str] = []
     lengths = []
     for row in rows:  # a list kept for each row would cost twice the time and memory
@@ -112,10 +112,10 @@ def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None =
     if len(cells) < height * width:
         cells, given = np.full((height, width), "", object), cells
         cells[np.arange(width) < sizes[:, None]] = given
-    return Grid(name, cells.reshape(height, width), sizes, separator)
+    return Cells(name, cells.reshape(height, width), sizes, separator)
 
 
-def _from_text(name: str, data: bytes) -> Grid:
+def _from_text(name: str, data: bytes) -> Cells:
     from charset_normalizer import from_bytes
 
     readings = from_bytes(data, threshold=1.0, cp_isolation=_ENCODINGS)
@@ -167,7 +167,7 @@ def _separator(lines: list[str]) -> str:
     return " " if not any(score(best)) and 2 * numeric >= len(lines) > 0 and " " in lines[0].strip() else best
 
 
-def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> Grid:
+def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> Cells:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -205,7 +205,7 @@ def _sheet_name(name: str, names: list[str], sheet: str | int) -> str:
     return choices[str(sheet).lower()]
 
 
-def _from_frame(frame: Any) -> Grid:
+def _from_frame(frame: Any) -> Cells:
     if frame.columns.nlevels > 1:
         raise InputError("the DataFrame has several levels of column names; keep one")
     header = [as_text(name) for name in frame.columns]
@@ -218,4 +218,4 @@ def _from_frame(frame: Any) -> Grid:
     values[frame.isna().to_numpy(bool)] = None
     body = np.fromiter(map(as_text, values.ravel()), object, values.size).reshape(values.shape)
     cells = np.vstack([np.array(header, object), body])
-    return Grid("the DataFrame", cells, np.full(len(cells), len(header)))
+    return Cells("the DataFrame", cells, np.full(len(cells), len(header)))
