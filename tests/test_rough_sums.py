@@ -17,12 +17,14 @@ from crossbayes.language import (
     DiscreteUniform,
     Gamma,
     Model,
+    NegativeBinomial,
     Normal,
     Poisson,
     Reciprocal,
     SymmetricDirichlet,
     UnlabelledMultinomial,
 )
+from crossbayes.models.bags.spec import bag_spec
 from crossbayes.partitions.thinned import ThinnedMarginal
 from crossbayes.results.draws import SampledPosterior
 
@@ -226,3 +228,15 @@ def test_the_pmf_and_draws_of_a_bag_of_thousands_of_types_given_draws():
     draws = at_alphas(problem, alphas.repeat(1000)).draws("k").ravel()
     assert (draws % 1 == 0).all()
     assert stats.kstest(wanted[draws.astype(int) - 1], "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("sharing", ["shared", "separate"])
+def test_exact_gives_no_comb_where_alpha_is_vague_but_pins_k_down(sharing):
+    counts = thousands_of_types()
+    spec = bag_spec(k_prior=lambda _: NegativeBinomial(mean=1e5, dispersion=10).at_least(1), sharing=sharing)
+    posterior = cb.infer(spec, {"counts": [counts], "shape": 4, "rate": 2}, cb.Settings())
+    k, alphas = np.geomspace(1e4, 6e5, 3000), np.geomspace(2e-3, 0.3, 1000)
+    masses = joint(counts, alphas, k, stats.nbinom.logpmf(k.round(), 10, 10 / (10 + 1e5)) + np.log(k)).sum(axis=0)
+    limits, wanted = k[::50].round(), np.interp(k[::50].round() + 0.5, k, masses.cumsum() - masses / 2)
+    np.testing.assert_allclose(posterior.pmf("k")[0].cdf(limits), wanted, rtol=0, atol=2e-5)
+    assert posterior.mean(spec["k"] <= limits[23]) == pytest.approx(wanted[23], abs=2e-5)

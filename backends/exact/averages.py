@@ -6,11 +6,12 @@ from math import prod
 
 import numpy as np
 
-from crossbayes.backends.exact.budget import Budget, operations
+from crossbayes.backends.exact.budget import USE_A_SAMPLER, Budget, operations
 from crossbayes.backends.exact.integrand import Rule
 from crossbayes.backends.exact.layout import arrange, owner, placed
-from crossbayes.backends.exact.nested import Integral, Solution, integrate, members_of, typical_frame
-from crossbayes.backends.exact.trapezoid import Frame
+from crossbayes.backends.exact.nested import Integral, Solution, halve_steps, integrate, members_of, typical_frame
+from crossbayes.backends.exact.trapezoid import Frame, Trapezoid
+from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Axis, Level, without
@@ -21,6 +22,7 @@ from crossbayes.ir.graph import contract, substitute
 
 _PROBE = Axis(Level.INNER, 99, "probe")
 _MAX_KEPT = 25_000_000
+_PMF_TOLERANCE, _MAX_HALVINGS = 1e-6, 10
 
 
 class Nodes:
@@ -100,6 +102,23 @@ class Nodes:
             each._replace(rule=self._untilted(each, evaluator)) if each.block is block else each for each in integrals
         )
         return Nodes(problem, Solution(evaluator, tuple(untilted)))
+
+    def resolving(self, probabilities: Expr, budget: Budget) -> "Nodes":
+        """Nodes close enough for the mean of a discrete variable's conditional probabilities, along their last axis.
+
+        Given alpha, a bag of thousands of types fixes k to a percent, while alpha may range over powers of ten. Nodes
+        that serve the density can then lie many such widths apart, and give a comb for the pmf of k.
+        """
+        nodes, plate = self, self._involved(probabilities)[-1][0].block.plate
+        for _ in range(_MAX_HALVINGS):
+            errors = nodes.errors(probabilities)[1]
+            if not errors.ndim or not (errors.sum(axis=-1) > _PMF_TOLERANCE).any():
+                return nodes
+            if not isinstance(nodes.integrals[plate].rule, Trapezoid):
+                break
+            with np.errstate(all="ignore"):
+                nodes = Nodes(self.problem, halve_steps(self.problem, nodes._solution, plate, budget))
+        raise FitError(f"quadrature did not converge on the pmf of a discrete variable; {USE_A_SAMPLER}")
 
     def _untilted(self, integral: Integral, evaluator: Evaluator) -> Rule:
         tilt, rule = self.problem.lift(integral.placement.tilt), integral.rule

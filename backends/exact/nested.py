@@ -12,7 +12,7 @@ from crossbayes.backends.exact.integrand import MAX_ERROR, NO_PROBABILITY, Integ
 from crossbayes.backends.exact.layout import Block, Placement
 from crossbayes.backends.exact.search import Bounds, Boxes
 from crossbayes.backends.exact.structure import has_plain_priors, has_wide_basins, is_monotone
-from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Trapezoid, stretch
+from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Trapezoid, normalised, stretch
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
@@ -61,6 +61,28 @@ def integrate(
         if all(members.checked(own) is own for members, own in final.unchecked):
             break
     return Solution(final.evaluator, (Integral(blocks[0], integrand.placement(flat=rule.flat), rule), *final.inner))
+
+
+def halve_steps(problem: Problem, solution: Solution, plate: Axis | None, budget: Budget) -> Solution:
+    """The solution with nodes twice as close for one block, whose rule is a `Trapezoid`."""
+    outer, *inner = solution.integrals
+    old = next(each for each in solution.integrals if each.block.plate == plate)
+    assert isinstance(old.rule, Trapezoid)
+    lattice = replace(old.rule.lattice, ticks=tuple(t._replace(step=t.step / 2) for t in old.rule.lattice.ticks))
+    outside = dict(zip(problem.grid_axes + outer.placement.nodes, outer.rule.weights.shape, strict=True))
+
+    def rule_for(integrand: Integrand) -> Trapezoid:
+        log_terms = integrand.on_lattice(lattice, rough=False) + lattice.log_volumes
+        return Trapezoid(lattice, *normalised(log_terms, len(lattice.ticks)), old.rule.error, converged=True)
+
+    if plate:
+        rule = rule_for(members_of(problem, old.block, budget, solution.evaluator, outer.placement.values, outside))
+        integrals = (each._replace(rule=rule) if each is old else each for each in solution.integrals)
+        return Solution(solution.evaluator.given(old.placement.at(rule.points)), tuple(integrals))
+    fits, plates = dict(zip(problem.grid_axes, problem.shape, strict=True)), tuple(each.block for each in inner)
+    integrand = _Globals(problem, old.block, budget, problem.evaluator, fits, plates=plates, careful=True)
+    final = integrand.final(rule := rule_for(integrand))
+    return Solution(final.evaluator, (old._replace(rule=rule), *final.inner))
 
 
 def members_of(

@@ -85,6 +85,8 @@ class Integrated(Posterior):
 
     def pmf(self, name: str) -> Pmf:
         discretes = {site.name: site.leaf for site in self.problem.spec.discretes}
+        if name in discretes and not self.problem.shape and self._wide_variables(discretes[name]):
+            return Posterior.pmf(self._on(self._nodes_for_wide_pmfs), name)
         resolved = self._resolve(discretes[name], 1) if name in discretes and not self.problem.shape else None
         return Posterior.pmf(self._on(resolved.nodes) if resolved else self, name)
 
@@ -120,6 +122,14 @@ class Integrated(Posterior):
         }
         return SampledPosterior(problem, self.settings, values, np.zeros(problem.shape + shape, bool))
 
+    @cached_property
+    def _nodes_for_wide_pmfs(self) -> Nodes:
+        nodes = self._nodes
+        with budget(progress=self._progress) as allowed:
+            for marginal in self.problem.marginalised.marginals:
+                nodes = nodes if marginal.lists_every_value else nodes.resolving(marginal.probabilities, allowed)
+        return nodes
+
     def _require_room_for_draws(self, *exprs: Expr) -> None:
         count = prod(self.problem.shape) * (self.settings.chains or 4) * self.settings.draws
         Budget().require(values=count * sum(prod(self.problem.shape_of(x)) for x in exprs) * MAX_VALUES / _MAX_DRAWN)
@@ -153,7 +163,8 @@ class Integrated(Posterior):
         if not self._suits_quadrature(expr):
             return None
         if has_wide_basins(self.problem.spec) and self._parameters.keys().isdisjoint(expr.variables):
-            return Resolved(self._nodes, np.zeros(()))
+            wide = {marginal.variable for marginal in self._wide_variables(expr)}
+            return Resolved(self._nodes if is_polynomial(expr, wide) else self._nodes_for_wide_pmfs, np.zeros(()))
         poles = has_pole(self.problem, expr**order, lambda event: self._average(self._given_state(event)))
         known, power = {}, expr
         if order == 2:
