@@ -18,13 +18,14 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from crossbayes import Settings, sweeps
+from crossbayes import Settings
 from crossbayes.backend import load_backend
 from crossbayes.cli import main
 from crossbayes.errors import FitError, InputError, SetupError
 from crossbayes.inference.tasks import run_tasks
 from crossbayes.language import Beta, Binomial, Model
 from crossbayes.models.bags.sweep import Grid, sweep
+from crossbayes.sweeps import sweep as sweeps
 from crossbayes.system.terminal import printable
 
 SMALL = Grid(lambdas=[0.1], shapes=[1, 2], rates=[3])
