@@ -59,9 +59,9 @@ real normal_log_odds(real x) {
   return side * (square(x) / 2 + log(side * 2.5066282746310002 * x) - series);
 }"""
 _RULE = """\
-  vector[57] t = linspaced_vector(57, -3.5, 4.5);  // Takahasi and Mori's rule
-  vector[57] s = width * exp(t - exp(-t));
-  vector[57] weights = s .* (1 + exp(-t)) / 7;"""
+  vector[73] t = linspaced_vector(73, -3.5, 4.5);  // Takahasi and Mori's rule
+  vector[73] s = width * exp(t - exp(-t));
+  vector[73] weights = s .* (1 + exp(-t)) / 9;"""
 HELPERS[ops.GAMMA_LOG_ODDS] = f"""\
 // logit of the regularised incomplete gamma function, by integrating the nearer tail over log x
 real gamma_log_odds(real a, real log_x) {{

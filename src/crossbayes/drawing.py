@@ -12,7 +12,7 @@ from crossbayes.ir.distribution import Distribution
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
-from crossbayes.language.families import Truncated
+from crossbayes.language.families import Limited
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -183,10 +183,11 @@ def _used(distribution: Distribution) -> list[Expr]:
 
 
 def _family(distribution: Distribution) -> str:
-    if not isinstance(distribution, Truncated):
+    if not isinstance(distribution, Limited):
         return type(distribution).__name__
     low, high = distribution.low, distribution.high
-    return f"{_family(distribution.base)}, " + (f"{low} to {high}" if is_finite(high) else f"at least {low}")
+    ends = f"at least {low}" if not is_finite(high) else f"{low} to {high}" if is_finite(low) else f"at most {high}"
+    return f"{_family(distribution.base)}, {'censored, ' * distribution.is_censored}{ends}"
 
 
 def _size(node: Node) -> Array:

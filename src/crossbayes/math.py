@@ -1,5 +1,7 @@
 """The functions that a spec may apply to its values."""
 
+from typing import TYPE_CHECKING
+
 from crossbayes.ir.functions import (
     atan,
     choose,
@@ -22,6 +24,7 @@ from crossbayes.ir.functions import (
     tanh,
     where,
 )
+from crossbayes.language import unsupported
 from crossbayes.language.along_plates import cumsum, logsumexp, softmax
 from crossbayes.language.builder import total
 from crossbayes.language.recursion import previous, recur
@@ -54,3 +57,8 @@ __all__ = [
     "total",
     "where",
 ]
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> None:
+        unsupported.refuse(__name__, name, unsupported.FUNCTIONS)

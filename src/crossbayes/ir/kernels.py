@@ -55,6 +55,12 @@ def normal_log_odds(x: Array) -> Array:
     return np.asarray(np.sign(x) * (np.log1p(-np.exp(tail)) - tail))
 
 
+def normal_log_odds_slope(x: Array) -> Array:
+    return np.asarray(
+        np.sqrt(2 / np.pi) / (scipy_special.erfcx(np.abs(x) / np.sqrt(2)) * scipy_special.ndtr(np.abs(x)))
+    )
+
+
 def gamma_log_odds(a: Array, log_x: Array) -> Array:
     x = np.exp(log_x)
     return _log_odds(scipy_special.gammainc(a, x), scipy_special.gammaincc(a, x), special.gamma_log_odds, a, log_x)

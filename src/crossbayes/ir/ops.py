@@ -110,10 +110,6 @@ def _solve_rule(node: Value, rates: Sequence[Value | None]) -> Value:
     return SOLVE(node.args[0], (0 if rates[1] is None else rates[1]) - moved, attr=node.attr)
 
 
-def _normal_partials(y: Value, x: Value) -> list[Value]:
-    return [_slope_of_log_odds(y, -0.5 * x**2 - float(np.log(2 * np.pi)) / 2)]
-
-
 def _gamma_partials(y: Value, a: Value, u: Value) -> list[Value]:
     return [_by_shape(y, 0), _slope_of_log_odds(y, a * u - EXP(u) - LGAMMA(a))]
 
@@ -200,7 +196,8 @@ TANH = elementwise("tanh", np.tanh, lambda y, x: [4 * SIGMOID(2 * x) * SIGMOID(-
 ASINH = elementwise("asinh", np.arcsinh, lambda y, x: [1 / SQRT(1 + x**2)], increasing)
 
 # The logit of a CDF, which holds both of its tails to full precision.
-NORMAL_LOG_ODDS = elementwise("normal_log_odds", kernels.normal_log_odds, _normal_partials, increasing)
+NORMAL_LOG_ODDS = elementwise("normal_log_odds", kernels.normal_log_odds, lambda y, x: [_SLOPE(x)], increasing)
+_SLOPE = elementwise("normal_log_odds_slope", kernels.normal_log_odds_slope, None, bounds.least_at_zero)
 GAMMA_LOG_ODDS = elementwise("gamma_log_odds", kernels.gamma_log_odds, _gamma_partials, bounds.monotone(-1, 1))
 """Of the shape and log x."""
 BETA_LOG_ODDS = elementwise("beta_log_odds", kernels.beta_log_odds, _beta_partials, bounds.monotone(-1, 1, 1))

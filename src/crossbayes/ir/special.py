@@ -38,9 +38,9 @@ def normal_log_odds(x: Any, special: Any, xp: Any = np) -> Any:
 
 def integrate_decay(log_integrand: Any, width: Any, xp: Any = np) -> Any:
     """From 0 to infinity, for a function that falls from 1 over about `width`: Takahasi and Mori's rule."""
-    t = np.linspace(-3.5, 4.5, 57)
+    t = np.linspace(-3.5, 4.5, 73)
     nodes = np.exp(t - np.exp(-t))
-    return width * xp.sum(xp.exp(log_integrand(width[..., None] * nodes)) * (nodes * (1 + np.exp(-t)) / 7), -1)
+    return width * xp.sum(xp.exp(log_integrand(width[..., None] * nodes)) * (nodes * (1 + np.exp(-t)) / 9), -1)
 
 
 def gamma_log_odds(a: Any, log_x: Any, special: Any, xp: Any = np) -> Any:

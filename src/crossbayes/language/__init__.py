@@ -1,7 +1,10 @@
 """The spec language: a `Model`, its distributions, and the `Spec` that it builds."""
 
+from typing import TYPE_CHECKING
+
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
+from crossbayes.language import unsupported
 from crossbayes.language.builder import Model, Plate
 from crossbayes.language.continuous import (
     Beta,
@@ -74,3 +77,8 @@ __all__ = [
     "UnlabelledMultinomial",
     "Weibull",
 ]
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> None:
+        unsupported.refuse(__name__, name, unsupported.DISTRIBUTIONS)

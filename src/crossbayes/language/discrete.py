@@ -64,14 +64,10 @@ class _Trials(DiscreteFamily):
 
     def requirements(self, owner: str) -> list[Requirement]:
         """A sigmoid may round to 0 or 1, so it is the logit that must be in range."""
-        return [
-            (
-                Parameter("logit", value.args[0], REAL)
-                if role == "p" and value.op is ops.SIGMOID
-                else Parameter(role, value, domain)
-            ).requirement(owner)
-            for role, value, domain in self.parameters
-        ]
+        *others, chance = self.parameters
+        if self._p.op is ops.SIGMOID:
+            chance = Parameter("logit", self._p.args[0], REAL)
+        return [parameter.requirement(owner) for parameter in (*others, chance)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

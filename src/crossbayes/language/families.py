@@ -121,9 +121,8 @@ class DiscreteFamily(Family, Discrete):
         first, last = _lesser(first, greatest), _greater(last, least)  # a limit beyond the support lists one value
         axis = axis_over(Level.INNER, 1, "kept", first, last)
         values = integers(first, last, axis)
-        is_kept = (values >= low) & (values <= high)
-        terms = where(is_kept, self.log_density(where(is_kept, values, least) if is_kept.axes[1:] else values), NEVER)
-        return reduce(ops.LOGSUMEXP, axis, terms)
+        possible = _lesser(_greater(values, least), greatest) if least.axes or greatest.axes else values
+        return reduce(ops.LOGSUMEXP, axis, where((values >= low) & (values <= high), self.log_density(possible), NEVER))
 
     def draw_between(self, rng: np.random.Generator, value: Lookup, low: Expr, high: Expr) -> Array:
         if self.log_odds(low) is None:
@@ -132,11 +131,14 @@ class DiscreteFamily(Family, Discrete):
 
 
 @dataclass(frozen=True, eq=False)
-class _Limited(Family):
+class Limited(Family):
+    """The family `base`, truncated or censored."""
+
     base: Family
     low: Expr
     high: Expr
     standard: ClassVar[bool] = False
+    is_censored: ClassVar[bool] = False
 
     @property
     def support(self) -> tuple[Expr, Expr]:
@@ -168,7 +170,7 @@ class _Limited(Family):
 
 
 @dataclass(frozen=True, eq=False)
-class _Truncated(_Limited):
+class _Truncated(Limited):
     @property
     def is_proper(self) -> bool:
         return self.base.is_proper or all(is_finite(end) and not end.variables for end in self.support)
@@ -215,7 +217,9 @@ class TruncatedContinuous(_Truncated, ContinuousFamily):
 
 
 @dataclass(frozen=True, eq=False)
-class _Censored(_Limited):
+class _Censored(Limited):
+    is_censored: ClassVar[bool] = True
+
     def between(self, low: Operand, high: Operand) -> Family:
         raise SpecError("truncate before censoring, as in Normal(...).at_least(0).censored(high=10)")
 

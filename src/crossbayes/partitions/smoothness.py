@@ -78,6 +78,10 @@ def _distances(node: Expr, variable: Expr) -> list[tuple[Expr, Expr]] | None:
             return [_from_growth(first)]
         case ops.SIGMOID | ops.SOFTPLUS:
             return [(first, _KNEE + abs(first))]
+        case ops.NORMAL_LOG_ODDS | ops.TANH | ops.ATAN | ops.ASINH:  # their poles are 1 or more off the real line
+            return [(first, maximum(abs(first), 1))]
+        case ops.SIN | ops.COS:
+            return [(first, ONE)]
         case ops.LOGADDEXP:
             return [(first - last, _KNEE + abs(first - last))]
     return None
