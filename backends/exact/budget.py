@@ -69,7 +69,12 @@ def _costs(expr: Expr) -> dict[Axes, float]:
     return costs
 
 
-_COSTS = {ops.DOT: 0.1, ops.NAMED: 0, ops.SIGMOID: 4} | dict.fromkeys(
-    (ops.SOFTPLUS, ops.LOGADDEXP, ops.LGAMMA, ops.LOG_RISING), 8
-)
+_COSTS = {
+    ops.DOT: 0.1,
+    ops.NAMED: 0,
+    ops.SIGMOID: 4,
+    ops.NORMAL_LOG_ODDS: 16,
+    ops.GAMMA_LOG_ODDS: 100,
+    ops.BETA_LOG_ODDS: 300,
+} | dict.fromkeys((ops.SOFTPLUS, ops.LOGADDEXP, ops.LGAMMA, ops.LOG_RISING), 8)
 """Of an operation on one number, where that is not about 1."""

@@ -38,7 +38,7 @@ class Block:
 
     @property
     def bounded(self) -> bool:
-        return all(is_finite(site.scalar.support[1]) for site in self.sites)
+        return all(is_finite(end) for site in self.sites for end in site.scalar.support)
 
 
 @dataclass(frozen=True, eq=False)

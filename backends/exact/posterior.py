@@ -16,6 +16,7 @@ from crossbayes.backends.exact.draws import draw
 from crossbayes.backends.exact.layout import blocks, owner
 from crossbayes.backends.exact.moments import Resolved, has_pole, resolve
 from crossbayes.backends.exact.nested import integrate
+from crossbayes.backends.exact.propriety import requiring_propriety
 from crossbayes.backends.exact.structure import has_wide_basins, is_polynomial, jumps
 from crossbayes.backends.exact.trapezoid import Frame
 from crossbayes.errors import InputError, UnsupportedError
@@ -55,7 +56,7 @@ class Integrated(Posterior):
         super().__init__(problem, settings)
         self._progress, self._parameters = progress, {site.leaf: site for site in problem.spec.parameters}
         groups = blocks(problem, first)
-        with budget(progress=progress) as allowed:
+        with requiring_propriety(problem, groups), budget(progress=progress) as allowed:
             solution = integrate(problem, groups, allowed, problem.evaluator, Frame.unit(len(groups[0].sites)))
         self._nodes = Nodes(problem, solution)
         self._moments: dict[tuple[Expr, int], _Estimate] = {}

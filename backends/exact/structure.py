@@ -114,7 +114,7 @@ def has_wide_basins(spec: Spec) -> bool:
     of e or more in alpha. A peak may be narrow, but the slopes up to it are wide, and a coarse scan sees them.
     """
     for site in spec.sites:
-        varying = [node for node in walk(*site.distribution.arguments.values()) if node.variables]
+        varying = [node for node in walk(*_arguments(site)) if node.variables]
         if varying and (
             isinstance(site.distribution, Scalar)
             or any(node.op not in (ops.VARIABLE, ops.EXP, ops.TAKE) for node in varying)
@@ -131,10 +131,16 @@ def has_plain_priors(sites: Iterable[Site], log_density: Expr) -> bool:
     priors = {
         term
         for site in sites
-        if all(not x.variables for x in site.distribution.arguments.values())
+        if all(not x.variables for x in _arguments(site))
         for term in terms(site.as_factor().log_density)
     }
     return all(term in priors for term in terms(log_density) if term.variables)
+
+
+def _arguments(site: Site) -> list[Expr]:
+    """With the parameters of a distribution that is truncated, and its bounds."""
+    family = site.distribution
+    return [*(each.value for each in family.parameters), *(family.support if isinstance(family, Scalar) else ())]
 
 
 def _varying(expr: Expr, variables: Set[Expr]) -> Iterator[tuple[Expr, list[bool]]]:
@@ -175,11 +181,13 @@ def has_no_sharp_part(expr: Expr, variables: Set[Expr]) -> bool:
 
     for node, _ in _varying(expr, variables):
         is_power = node.op is ops.POW and node.args[1].attr != 0.5
+        if node.op in (ops.SIN, ops.COS, ops.TAN):
+            return False
         if is_power or node.op is ops.ABS or (node.op is ops.MUL and node.args[0] is node.args[1]):
             shifts = (part for part in parts(node.args[0]) if part.op in (ops.SUB, ops.LOG))
             if any(part.op is ops.LOG or not all(arg.variables for arg in part.args) for part in shifts):
                 return False
-        if node.op in (ops.SIGMOID, ops.SOFTPLUS) and any(
+        if node.op in (ops.SIGMOID, ops.SOFTPLUS, ops.TANH, ops.ATAN) and any(
             part.op in (ops.MUL, ops.DIV) for part in parts(node.args[0])
         ):
             return False

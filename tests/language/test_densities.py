@@ -62,8 +62,9 @@ def cases():
     for backend in ("numpyro", "stan", "pymc"):
         for group in GROUPS:
             for discrete in ("marginalise", "enumerate")[: 1 + (group in ("latents", "switches"))]:
-                quick = group == "families" or (backend == "numpyro" and group != "latents")
-                longer = pytest.mark.slow if group == "latents" else pytest.mark.ci
+                is_large = group in ("latents", "cut", "cut_counts") or (group, backend) == ("more", "pymc")
+                quick = group == "families" or (backend == "numpyro" and not is_large and group != "more")
+                longer = pytest.mark.slow if is_large else pytest.mark.ci
                 yield pytest.param(group, backend, discrete, marks=() if quick else longer)
 
 

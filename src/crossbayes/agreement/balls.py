@@ -100,6 +100,7 @@ KERNELS: dict[Operation, Kernel] = {
     ops.TANH: Kernel(arb.tanh, (lambda y, x: x.sech() ** 2,), 2),
     ops.ASINH: Kernel(arb.asinh, (lambda y, x: 1 / (1 + x * x).sqrt(),), 2),
     ops.NORMAL_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.normal_log_odds, shapes=0), 50),
+    ops.NORMAL_SLOPE: Kernel(*cdfs.with_partials(cdfs.normal_slope, shapes=0), 50),
     ops.GAMMA_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.gamma_log_odds, shapes=1), 1000),
     ops.BETA_LOG_ODDS: Kernel(*cdfs.with_partials(cdfs.beta_log_odds, shapes=2), 2000),
     ops.LT: _comparison(operator.lt, operator.ge),

@@ -22,6 +22,11 @@ def normal_log_odds(x: arb) -> arb:
     return (-z).erfc().log() - z.erfc().log()
 
 
+def normal_slope(x: arb) -> arb:
+    z = x / arb(2).sqrt()
+    return (8 / arb.pi()).sqrt() * (-z * z).exp() / (z.erfc() * (-z).erfc())
+
+
 def gamma_log_odds(a: arb, log_x: arb) -> arb:
     x = log_x.exp()
     if x < a:

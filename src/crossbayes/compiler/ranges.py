@@ -39,7 +39,7 @@ def holds_throughout(condition: Expr, spec: Spec, evaluator: Evaluator, lift: Ca
         least, greatest = (evaluator(lift(end)) for end in site.scalar.support)
         low, high = least.min(), greatest.max()
         if site.leaf in is_continuous:
-            margin = (high - low) * _NEAR if high < math.inf else 1 / _FAR
+            margin = (high - low) * _NEAR if high - low < math.inf else 1 / _FAR
             low, high = max(low + margin, -_FAR), min(high - margin, _FAR)
         shape = [len(evaluator(position(plate))) for plate in site.plates]
         box[site.leaf] = Interval(np.full(shape, low), np.full(shape, high))

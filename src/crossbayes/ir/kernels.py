@@ -74,6 +74,7 @@ def beta_log_odds(a: Array, b: Array, logit_x: Array) -> Array:
     return np.asarray(sign * _log_odds(below, above, special.beta_log_odds, a, b, sign * logit_x))
 
 
+@np.errstate(divide="ignore")
 def _log_odds(below: Array, above: Array, in_logs: Kernel, *args: Array) -> Array:
     """From SciPy's two tails, and by the slower function `in_logs` where one of them underflows."""
     result = np.array(np.log(below) - np.log(above))
