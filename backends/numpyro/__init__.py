@@ -10,7 +10,7 @@ import numpy as np
 
 from crossbayes.backend import Density, Emitted
 from crossbayes.backends.numpyro.executables import call
-from crossbayes.backends.numpyro.nuts import Model, chain_function, density_function
+from crossbayes.backends.numpyro.nuts import Model, Tuning, chain_function, density_function
 from crossbayes.backends.numpyro.padding import masked, pad
 from crossbayes.backends.numpyro.source import source
 from crossbayes.codegen.data_file import data_file
@@ -33,7 +33,7 @@ class NumPyro(Sampler):
         self._vectorise = vectorise
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
-        return _chain(*_run(program, settings, np.int64(start.seed), pad(program, start.data)))
+        return _chain(*_run(program, settings, np.int64(start.seed), pad(program, start.data), _free(start)))
 
     def run_chains(self, program: Program, starts: Sequence[Start], settings: Settings) -> Iterator[Chain | FitError]:
         if not (jax.default_backend() != "cpu" if self._vectorise is None else self._vectorise):
@@ -64,23 +64,29 @@ def _model(text: str) -> Model:
     return model
 
 
-def _run(program: Program, settings: Settings, seed: Any, data: Mapping[str, Array]) -> Any:
-    program = masked(program)[0]
-    make = partial(_make_chain, program, settings.warmup, settings.draws, vectorised=bool(seed.ndim))
+def _free(start: Start) -> dict[str, Array] | None:
+    return start.point.free if start.point else None
+
+
+def _run(program: Program, settings: Settings, seed: Any, data: Mapping[str, Array], point: Any) -> Any:
+    program, tuning = masked(program)[0], Tuning(*(getattr(settings, name) for name in Tuning._fields))
+    make = partial(_make_chain, program, tuning, vectorised=bool(seed.ndim))
     is_small = not program.choices and sum(array.size for array in data.values()) < _SMALL_DATA
-    description = f"{settings.warmup} + {settings.draws} draws of {source(program)}"
-    return call(description, make, seed, data, has_small_loop=is_small)
+    calls = " with jnp.linalg.cholesky" * (tuning.metric == "dense")  # `call` must know of any linear algebra
+    return call(f"{tuning}{calls} for {source(program)}", make, seed, data, point, has_small_loop=is_small)
 
 
-def _make_chain(program: Program, warmup: int, draws: int, *, vectorised: bool) -> Callable[..., Any]:
-    chain = chain_function(_model(source(program)), program, warmup, draws)
+def _make_chain(program: Program, tuning: Tuning, *, vectorised: bool) -> Callable[..., Any]:
+    chain = chain_function(_model(source(program)), program, tuning)
     return jax.vmap(chain) if vectorised else chain
 
 
-def _chain(values: dict[str, Array], diverging: Array, steps: Array, started: Array) -> Chain:
+def _chain(
+    values: dict[str, Array], diverging: Array, steps: Array, statistics: dict[str, Array], started: Array
+) -> Chain:
     if not started:
         raise FitError("NumPyro found no starting point with a finite density")
-    return Chain(values, diverging, steps)
+    return Chain(values, diverging, steps, statistics)
 
 
 def _vectorised(program: Program, starts: Sequence[Start], settings: Settings) -> Iterator[Chain | FitError]:
@@ -93,7 +99,8 @@ def _vectorised(program: Program, starts: Sequence[Start], settings: Settings) -
         for first in range(0, len(numbers), _CHAINS_TOGETHER):
             batch = np.resize(numbers[first : first + _CHAINS_TOGETHER], _CHAINS_TOGETHER)  # one shape, one compile
             data = {name: np.stack([padded[number][name] for number in batch]) for name in padded[0]}
-            stacked = _run(program, settings, np.array([starts[number].seed for number in batch]), data)
+            points = jax.tree.map(lambda *each: np.stack(each), *(_free(starts[number]) for number in batch))
+            stacked = _run(program, settings, np.array([starts[number].seed for number in batch]), data, points)
             for row, number in enumerate(batch):
                 try:
                     results[number] = _chain(*jax.tree.map(partial(np.take, indices=row, axis=0), stacked))

@@ -1,7 +1,7 @@
 """Pure JAX functions of a NumPyro model: one whole chain of NUTS, and the log density."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,25 +18,47 @@ _GENERATOR = "philox4x32"
 """Half the cost of JAX's default, and random numbers are half the cost of NUTS on a small model."""
 
 
-def chain_function(model: Model, program: Program, warmup: int, draws: int) -> Callable[[Any, Any], Any]:
-    def chain(seed: Any, data: Any) -> Any:
+class Tuning(NamedTuple):
+    """The settings that are compiled into a chain."""
+
+    warmup: int
+    draws: int
+    target_accept: float
+    max_tree_depth: int
+    metric: str
+
+
+def chain_function(model: Model, program: Program, tuning: Tuning) -> Callable[[Any, Any, Any], Any]:
+    """A function of a seed, the data, and the unconstrained parameters to start from, or None for random ones."""
+    warmup, draws = tuning.warmup, tuning.draws
+
+    def chain(seed: Any, data: Any, point: Any) -> Any:
         start_key, chain_key, choice_key = jax.random.split(jax.random.key(seed, impl=_GENERATOR), 3)
         start, potential, constrain, _ = initialize_model(start_key, model, model_args=(data,), validate_grad=False)
         # One flat vector spares NUTS a dictionary, with its own random numbers for each entry.
-        flat, unflatten = ravel_pytree(start.z)
-        kernel = NUTS(potential_fn=lambda x: potential(unflatten(x)), forward_mode_differentiation=flat.size == 1)
+        flat, unflatten = ravel_pytree(start.z if point is None else point)
+        kernel = NUTS(
+            potential_fn=lambda x: potential(unflatten(x)),
+            target_accept_prob=tuning.target_accept,
+            max_tree_depth=tuning.max_tree_depth,
+            dense_mass=tuning.metric == "dense",
+            forward_mode_differentiation=flat.size == 1,
+        )
 
         def step(state: Any, _: None) -> tuple[Any, Any]:
             state = kernel.sample(state, (), {})
-            return state, (state.z, state.diverging, state.num_steps)
+            measures = jnp.stack([-state.potential_energy, state.energy, state.accept_prob])
+            return state, (state.z, state.diverging, state.num_steps, measures)
 
         last, trace = jax.lax.scan(step, kernel.init(chain_key, warmup, flat, (), {}), length=warmup + draws)
-        free, diverging, steps = (column[warmup:] for column in trace)
+        free, diverging, steps, measures = (column[warmup:] for column in trace)
+        statistics = dict(zip(("lp", "energy", "acceptance_rate"), measures.T, strict=True))
+        statistics["step_size"] = jnp.full(draws, last.adapt_state.step_size)
         values = jax.vmap(lambda x: constrain(unflatten(x)))(free)
         values = {site.name: values[site.name] for site in program.parameters}
         if program.choices:
             values |= _draw_choices(model, program, data, values, jax.random.split(choice_key, draws))
-        return values, diverging, steps, jnp.isfinite(last.potential_energy)
+        return values, diverging, steps, statistics, jnp.isfinite(last.potential_energy)
 
     return chain
 

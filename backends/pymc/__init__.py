@@ -1,7 +1,9 @@
 """The PyMC backend, which samples with nutpie."""
 
+import inspect
 import threading
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from crossbayes.sampler import Chain, Sampler, Start
 _graphs: dict[str, Graphs] = {}
 _using_pytensor = threading.Lock()
 """Its flags and its compiled functions serve one thread at a time. Sampling needs neither."""
+_STATISTICS = {"lp": "logp", "energy": "energy", "step_size": "step_size", "acceptance_rate": "mean_tree_accept"}
 
 
 class PyMC(Sampler):
@@ -35,6 +38,9 @@ class PyMC(Sampler):
         with _using_pytensor:
             graphs = graphs_for(program, start.data)
             model = graphs.sampler(start.data)
+        if start.point:
+            flat = np.concatenate([start.point.free[site.name].ravel() for site in program.parameters])
+            model = replace(model, initial_point_func=lambda _seed: flat)
         try:
             trace = nutpie.sample(
                 model,
@@ -44,6 +50,9 @@ class PyMC(Sampler):
                 seed=start.seed,
                 progress_bar=False,
                 return_raw_trace=True,
+                target_accept=settings.target_accept,
+                maxdepth=settings.max_tree_depth,
+                **(_dense_metric() if settings.metric == "dense" else {}),
             )
         except RuntimeError as error:
             raise FitError(f"nutpie failed: {str(error).splitlines()[0]}") from error
@@ -59,8 +68,11 @@ class PyMC(Sampler):
             with _using_pytensor:
                 tables = _at_each(graphs.conditionals, list(values.values()), graphs.arguments(start.data))
                 values |= _draw_choices(program, tables, start)
-        columns = (pyarrow.array(statistics[name])[-settings.draws :] for name in ("diverging", "n_steps"))
-        return Chain(values, *map(np.asarray, columns))
+
+        def kept(name: str) -> Array:
+            return np.asarray(pyarrow.array(statistics[name])[-settings.draws :])
+
+        return Chain(values, kept("diverging"), kept("n_steps"), {name: kept(own) for name, own in _STATISTICS.items()})
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         program, data = self.bound(problem, settings)
@@ -78,6 +90,13 @@ class PyMC(Sampler):
     def native(self, problem: Problem, settings: Settings) -> Any:
         with _using_pytensor:
             return Graphs(*self.bound(problem, settings), stock=True).model
+
+
+def _dense_metric() -> dict[str, Any]:
+    """nutpie corrects a diagonal metric along each eigenvector that is past a cutoff. At 1, that is all of them."""
+    is_recent = "adaptation" in inspect.signature(nutpie.sample).parameters
+    low_rank: dict[str, Any] = {"adaptation": "low_rank"} if is_recent else {"low_rank_modified_mass_matrix": True}
+    return low_rank | {"mass_matrix_eigval_cutoff": 1 + 1e-6}
 
 
 def graphs_for(program: Program, data: Mapping[str, Array]) -> Graphs:

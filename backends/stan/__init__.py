@@ -7,6 +7,7 @@ cmdstanpy builds each program. Chains then run the executable directly, because
 import json
 import subprocess
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr
 from crossbayes.sampler import Chain, Sampler, Start
 
+_METRICS = {"diagonal": "diag_e", "dense": "dense_e"}
+_STATISTICS = {"lp": "lp__", "energy": "energy__", "step_size": "stepsize__", "acceptance_rate": "accept_stat__"}
+
 
 class Stan(Sampler):
     tabulates = True
@@ -33,14 +37,24 @@ class Stan(Sampler):
         # CmdStan's seed has 31 bits. Its chain id takes more of ours, so that a large sweep repeats no stream.
         stream = [f"id={1 + (start.seed >> 31) % 2**20}", "random", f"seed={start.seed % 2**31}"]
         method = ["sample", f"num_warmup={settings.warmup}", f"num_samples={settings.draws}"]
-        method += ["adapt", "engaged=0"] * (settings.warmup == 0)
-        names, table = _run(program, start.data, [*stream, *method])
+        method += ["adapt", f"engaged={int(settings.warmup > 0)}", f"delta={settings.target_accept}"]
+        method += ["algorithm=hmc", "engine=nuts", f"max_depth={settings.max_tree_depth}"]
+        method += [f"metric={_METRICS[settings.metric]}"]
+        with ExitStack() as stack:
+            given = []
+            if start.point:
+                point = {program.identifiers[name]: value for name, value in start.point.values.items()}
+                given.append(stack.enter_context(scratch_file(".json", data_file(point))))
+            names, table = _run(program, start.data, [*stream, *method, *(f"init={x.path}" for x in given)], *given)
         if len(table) < settings.draws:
             raise FitError("CmdStan did not write all of its draws; is the disk full?")
         stems, sizes = np.array([name.split(".")[0] for name in names]), program.sizes(start.data)
         latent = [*(site.leaf for site in program.parameters), *(choice.variable for choice in program.choices)]
         values = {leaf.attr: _shaped(table[:, stems == program.identifiers[leaf.attr]], leaf, sizes) for leaf in latent}
-        return Chain(values, table[:, names.index("divergent__")] > 0, table[:, names.index("n_leapfrog__")])
+        statistics = {name: table[:, names.index(column)] for name, column in _STATISTICS.items()}
+        return Chain(
+            values, table[:, names.index("divergent__")] > 0, table[:, names.index("n_leapfrog__")], statistics
+        )
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
         program, data = self.bound(problem, settings)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from math import prod
 from typing import ClassVar, NamedTuple
 
@@ -12,6 +11,7 @@ from crossbayes.codegen.program import Program, program_for
 from crossbayes.errors import FitError, InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
+from crossbayes.inference.starts import Point, starting_point
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.functions import largest
@@ -21,6 +21,8 @@ from crossbayes.system.threads import in_threads
 
 MAX_ENUMERATED = 2000
 MAX_STORED_VALUES = 500_000_000
+MAX_DENSE = 2000
+"""Parameters under a dense metric, whose every step costs their number squared."""
 _STUCK = (
     "a chain never moved, so there is no result: the log density or its gradient may not be finite there, "
     "or the warm-up was too short"
@@ -33,6 +35,8 @@ class Start(NamedTuple):
     data: Mapping[str, Array]
     seed: int
     """63 bits."""
+    point: Point | None = None
+    """None leaves it to the framework, which starts within 2 of zero on the unconstrained scale."""
 
 
 class Chain(NamedTuple):
@@ -41,6 +45,8 @@ class Chain(NamedTuple):
     diverging: Array
     steps: Array
     """The leapfrog steps of each draw."""
+    statistics: Mapping[str, Array] = {}
+    """Whatever else the sampler says of each draw, by ArviZ's names: `lp`, `energy`, `step_size`, `acceptance_rate`."""
 
 
 class Sampler(ABC):
@@ -94,16 +100,14 @@ class Sampler(ABC):
         shapes = {leaf.attr: leading + problem.shape_of(leaf) for leaf in latent}
         if (stored := sum(map(prod, shapes.values()))) > MAX_STORED_VALUES:
             raise InputError(f"these draws would hold {stored:,} numbers, past the limit of {MAX_STORED_VALUES:,}")
+        dimensions = sum(prod(problem.shape_of(site.leaf)) for site in program.parameters)
+        if settings.metric == "dense" and dimensions > MAX_DENSE:
+            raise InputError(f"a dense metric takes up to {MAX_DENSE:,} parameters, not {dimensions:,}; use diagonal")
         values = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
         posterior = SampledPosterior(problem, settings, values, np.zeros(leading, bool))
         posterior.steps = steps = np.zeros(leading, np.int32)
 
-        seeds = problem.seeds(settings.seed, f"{settings.backend} {settings.discrete}")
-        starts = [
-            Start(data, int(word >> 1))
-            for data, seed in zip(map(partial(self._data, program), problem.fits), seeds, strict=True)
-            for word in seed.generate_state(chains, np.uint64)
-        ]
+        starts = list(self._starts(problem, program, settings))
         with progress_bar(len(starts), "chains", show=progress) as advance:
             for index, chain in zip(np.ndindex(leading[:-1]), self.run_chains(program, starts, settings), strict=True):
                 advance(1)
@@ -111,6 +115,10 @@ class Sampler(ABC):
                     posterior.failures[index[:-1]] = str(chain) if isinstance(chain, FitError) else _STUCK
                     continue
                 posterior.diverging[index], steps[index] = chain.diverging, chain.steps
+                for name, column in chain.statistics.items():
+                    if name not in posterior.statistics:
+                        posterior.statistics[name] = np.full(leading, np.nan)
+                    posterior.statistics[name][index] = column
                 for name, draws in values.items():
                     draws[index] = chain.values[name]
         for index, reason in posterior.failures.items():
@@ -119,6 +127,14 @@ class Sampler(ABC):
             for draws in values.values():
                 draws[index] = np.nan
         return posterior
+
+    def _starts(self, problem: Problem, program: Program, settings: Settings) -> Iterator[Start]:
+        seeds = problem.seeds(settings.seed, f"{settings.backend} {settings.discrete}")
+        for fit, seed in zip(problem.fits, seeds, strict=True):
+            data = self._data(program, fit)
+            for word in seed.generate_state(settings.chains or 4, np.uint64):
+                point = starting_point(problem, fit, settings.start, int(word)) if settings.start else None
+                yield Start(data, int(word >> 1), point)
 
 
 def _never_moved(chain: Chain, program: Program) -> bool:

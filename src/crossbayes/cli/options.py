@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crossbayes.errors import InputError
-from crossbayes.inference.settings import KEYS, Settings
+from crossbayes.inference.settings import KEYS, Settings, parse_start
 
 if TYPE_CHECKING:
     from crossbayes.reporting.table import Table
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings", "Flags win over CROSSBAYES_* variables, and those over the file.")
     group.add_argument("--config", metavar="FILE", help="a settings file (default: crossbayes.toml, if there is one)")
-    group.add_argument("--backend", help="exact (default), numpyro, stan or pymc")
+    group.add_argument("--backend", help="exact, numpyro, stan or pymc (default: exact; for fit --model, what suits)")
     group.add_argument("--discrete", metavar="MODE", help="marginalise (default) or enumerate")
     for name, summary in {
         "chains": "chains a fit (default: 1 in a sweep, otherwise 4)",
@@ -23,12 +23,19 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "draws": "kept draws a chain (default: 1000)",
         "seed": "the seed (default: 0)",
         "jobs": "cores to use (default: all)",
+        "max-tree-depth": "a draw takes fewer than 2^N steps (default: 10)",
     }.items():
         group.add_argument(f"--{name}", type=int, metavar="N", help=summary)
+    group.add_argument("--target-accept", type=float, metavar="P", help="nearer 1 takes smaller steps (default: 0.8)")
+    group.add_argument("--metric", help="diagonal (default), or dense for correlated parameters")
+    group.add_argument(
+        "--start", action="append", metavar="NAME=VALUE", help="where chains start, as mu=0.5 or theta=[1,2]"
+    )
 
 
 def settings_from(args: argparse.Namespace) -> Settings:
-    return Settings.load(args.config, **{key: getattr(args, key) for key in KEYS})
+    start = args.start and parse_start(",".join(args.start), "--start")
+    return Settings.load(args.config, **{key: getattr(args, key) for key in KEYS} | {"start": start})
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:

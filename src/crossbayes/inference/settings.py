@@ -2,16 +2,19 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from numbers import Real
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from crossbayes.errors import InputError
 
 Mode = Literal["marginalise", "enumerate"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+Metric = Literal["diagonal", "dense"]
 
 _PREFIX = "CROSSBAYES_"
 _OTHER_VARIABLES = {"CROSSBAYES_CACHE"}
@@ -21,7 +24,15 @@ _RANGES = {
     "draws": (4, 10**7),
     "seed": (0, 2**63 - 1),
     "jobs": (1, 4096),
+    "max_tree_depth": (1, 20),
 }
+_TUNING = ("target_accept", "max_tree_depth", "metric", "start")
+
+
+class _Unnamed(str):
+    """The default backend. It reads as `exact` everywhere, and stays unnamed through `dataclasses.replace`."""
+
+    __slots__ = ()
 
 
 @cache
@@ -37,7 +48,7 @@ def _usable_cores() -> int:
 class Settings:
     """How to run a fit. `Settings(...)` ignores the environment; `Settings.load(...)` reads it."""
 
-    backend: str = "exact"
+    backend: str = _Unnamed("exact")
     discrete: Mode = "marginalise"
     chains: int | None = None
     """None leaves it to the job: one chain a fit in a sweep, otherwise four."""
@@ -45,10 +56,19 @@ class Settings:
     draws: int = 1000
     seed: int = 0
     jobs: int = field(default_factory=_usable_cores)
+    target_accept: float = 0.8
+    """The mean acceptance probability that the warm-up tunes the step size for."""
+    max_tree_depth: int = 10
+    """A draw takes fewer than 2 ** max_tree_depth steps."""
+    metric: Metric = "diagonal"
+    start: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Where every chain starts, for some parameters by name: one number, or an array with the shape of the plates."""
 
     def __post_init__(self) -> None:
         for key in KEYS:
             _check(key, getattr(self, key))
+        object.__setattr__(self, "target_accept", float(self.target_accept))
+        object.__setattr__(self, "start", {name: _plain(value) for name, value in self.start.items()})
 
     @classmethod
     def load(cls, config: str | Path | None = None, **overrides: object) -> Self:
@@ -64,8 +84,34 @@ class Settings:
     def with_default_chains(self, chains: int) -> Self:
         return replace(self, chains=self.chains or chains)
 
+    @property
+    def names_backend(self) -> bool:
+        """Whether a backend was asked for, rather than left to the default."""
+        return not isinstance(self.backend, _Unnamed)
+
+    @property
+    def tuning(self) -> dict[str, Any]:
+        """Those settings of NUTS itself that differ from their defaults."""
+        usual = Settings(jobs=1)
+        return {key: getattr(self, key) for key in _TUNING if getattr(self, key) != getattr(usual, key)}
+
 
 KEYS = tuple(item.name for item in fields(Settings))
+
+
+def parse_start(text: str, source: str) -> dict[str, Any]:
+    """From text such as `mu=0.5, theta=[1, 2]`, which is the inside of a TOML table."""
+    try:
+        return dict(tomllib.loads(f"start = {{{text}}}")["start"])
+    except ValueError:
+        raise InputError(f"{source}: write each parameter once, as in mu=0.5,theta=[1,2], not {text!r}") from None
+
+
+def _plain(value: Any) -> Any:
+    """Lists in place of arrays, so that settings can be compared and stored."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _check(key: str, value: object, source: str = "") -> None:
@@ -77,10 +123,16 @@ def _check(key: str, value: object, source: str = "") -> None:
         whole = hasattr(value, "__index__") and not isinstance(value, bool)
         if not (whole and low <= value <= high) and (key, value) != ("chains", None):  # type: ignore[operator]
             raise InputError(f"{where}{key} must be a whole number from {low} to {high:,}, not {value!r}")
-        return
-    choices = sorted(installed_backends()) if key == "backend" else MODES
-    if value not in choices:
-        raise InputError(f"{where}unknown {key} {value!r}; choose from {', '.join(choices)}")
+    elif key == "target_accept":
+        if not (isinstance(value, Real) and 0 < float(value) < 1):
+            raise InputError(f"{where}target_accept must be a number between 0 and 1, such as 0.95, not {value!r}")
+    elif key == "start":
+        if not isinstance(value, Mapping):
+            raise InputError(f"{where}start must give a value for each of some parameters, by name, not {value!r}")
+    else:
+        choices = {"backend": sorted(installed_backends()), "discrete": MODES, "metric": get_args(Metric)}[key]
+        if value not in choices:
+            raise InputError(f"{where}unknown {key} {value!r}; choose from {', '.join(choices)}")
 
 
 def _from_file(config: str | Path | None) -> list[tuple[str, dict[str, object]]]:
@@ -95,7 +147,16 @@ def _from_file(config: str | Path | None) -> list[tuple[str, dict[str, object]]]
 
 def _from_environment() -> list[tuple[str, dict[str, object]]]:
     return [
-        (name, {name.removeprefix(_PREFIX).lower(): int(text) if text.strip().isdecimal() else text.strip()})
+        (name, {name.removeprefix(_PREFIX).lower(): _from_text(name, text.strip())})
         for name, text in os.environ.items()
         if name.startswith(_PREFIX) and name not in _OTHER_VARIABLES and text
     ]
+
+
+def _from_text(variable: str, text: str) -> object:
+    if variable == f"{_PREFIX}START":
+        return parse_start(text, variable)
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text

@@ -39,6 +39,8 @@ class SampledPosterior(Posterior):
         self.diverging = np.zeros(self._shape, bool) if diverging is None else diverging
         self.steps: Array | None = None
         """The gradients that each draw took, where the sampler says."""
+        self.statistics: dict[str, Array] = {}
+        """Whatever else the sampler says of each draw."""
         self._leaves = {name: problem.spec[name] for name in values}
         self._has_discretes = all(site.name in values for site in problem.spec.discretes)
         self._series: dict[Expr, Array] = {}
@@ -53,6 +55,7 @@ class SampledPosterior(Posterior):
         values = {name: draws[index] for name, draws in self.values.items()}
         one = SampledPosterior(self.problem[index], self.settings, values, self.diverging[index])
         one.steps = None if self.steps is None else self.steps[index]
+        one.statistics = {name: column[index] for name, column in self.statistics.items()}
         return one
 
     def series(self, *quantities: Quantity) -> list[Array]:
@@ -114,7 +117,13 @@ class SampledPosterior(Posterior):
 
     @property
     def sampler_statistics(self) -> dict[str, Array]:
-        return {"diverging": self.diverging} | ({} if self.steps is None else {"n_steps": self.steps})
+        if self.steps is None:
+            return {"diverging": self.diverging}
+        # Frameworks differ on whether a doubling that was abandoned counts, so the depth is taken from the steps.
+        depth = np.ceil(np.log2(self.steps + 1)).astype(int)
+        full = self.steps >= 2**self.settings.max_tree_depth - 1
+        trees = {"n_steps": self.steps, "tree_depth": depth, "reached_max_treedepth": full}
+        return {"diverging": self.diverging, **trees, **self.statistics}
 
     def _summary_of(self, name: str) -> dict[str, ArrayLike]:
         checks = {"ess": self.ess(name), "rhat": self.rhat(name), "ess_tail": self.ess_tail(name)}

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 Quantity: TypeAlias = str | Expr
 """The name of a variable or report, or an expression in them, such as `spec["x"] > 0`."""
 
+_MANY_CUT_SHORT = 0.1
+
 
 class Posterior(ABC):
     """Arrays have the shape of the problem's grid, if it has one, and then the quantity's plates."""
@@ -73,12 +75,22 @@ class Posterior(ABC):
             flags = checks.flags
             if flagged := [index for index in np.ndindex(flags.shape) if flags[index] and index not in self.failures]:
                 first = flagged[0]
-                remedy = "reparameterise the model" if "divergences" in flags[first] else "take more draws"
                 sentences.append(
                     f"{self._which(flagged)} is flagged ({flags[first]}): {checks.explain(first)}; "
-                    f"do not rely on it, but {remedy}"
+                    f"do not rely on it, but {self._remedy(first, flags[first])}"
                 )
         return sentences
+
+    def _remedy(self, fit: tuple[int, ...], flags: str) -> str:
+        if "divergences" in flags:
+            return f"raise target_accept from {self.settings.target_accept:g} towards 1, or reparameterise the model"
+        cut_short = self.sampler_statistics.get("reached_max_treedepth")
+        if cut_short is not None and (share := cut_short[fit].mean()) > _MANY_CUT_SHORT:
+            return (
+                f"raise max_tree_depth from {self.settings.max_tree_depth}, which {share:.0%} of the draws reached, "
+                "or try a dense metric"
+            )
+        return "take more draws"
 
     def _which(self, fits: list[tuple[int, ...]]) -> str:
         """Names the first of some fits of the grid, and says how many there are."""

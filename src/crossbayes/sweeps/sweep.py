@@ -136,6 +136,7 @@ class Sweep:
             "data set": [[keys, problem.digest] for problem, keys in problems.items()],
             "grid": {name: values.tolist() for name, values in batches[0].problem.grid.items()},
             **{name: getattr(settings, name) for name in used},
+            **(settings.tuning if sampled else {}),  # format 1 had none of these
         }
 
 
