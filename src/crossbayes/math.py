@@ -26,11 +26,13 @@ from crossbayes.ir.functions import (
 )
 from crossbayes.language import unsupported
 from crossbayes.language.along_plates import cumsum, logsumexp, softmax
-from crossbayes.language.builder import total
+from crossbayes.language.matrices import cholesky, matmul, solve, transpose
+from crossbayes.language.plates import total
 from crossbayes.language.recursion import previous, recur
 
 __all__ = [
     "atan",
+    "cholesky",
     "choose",
     "cos",
     "cumsum",
@@ -42,6 +44,7 @@ __all__ = [
     "log_rising",
     "logit",
     "logsumexp",
+    "matmul",
     "maximum",
     "minimum",
     "normal_cdf",
@@ -51,10 +54,12 @@ __all__ = [
     "sin",
     "softmax",
     "softplus",
+    "solve",
     "sqrt",
     "tan",
     "tanh",
     "total",
+    "transpose",
     "where",
 ]
 

@@ -46,7 +46,7 @@ def load(tmp_path):
         ('m.observe("x", Bernoulli(p=m.sample("r", Exponential(rate=1))))', "r can exceed 1"),
         ('m.observe("x", Binomial(n=exp(mu), p=0.5))', "mu is continuous"),
         ('m.sample("x", Uniform(low=2, high=1))', "cannot range from 2 to 1"),
-        ('m.sample("x", Uniform(low=mu, high=1))', "must be numbers or data"),
+        ('m.sample("x", Binomial(n=m.sample("n", Binomial(n=3, p=0.5)), p=0.5))', "must be numbers or data"),
         ('m.sample("x", Poisson(rate=2).between(0.5, 3))', "whole number, not 0.5"),
         ('m.sample("x", Categorical(probs=[]))', "probs must be a list"),
         ('m.sample("x", Categorical(probs=[0.5, -0.1]))', "0 or more, not -0.1"),

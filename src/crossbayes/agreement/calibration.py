@@ -18,7 +18,7 @@ from crossbayes.backend import load_backend
 from crossbayes.errors import InputError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
-from crossbayes.inference.simulation import simulate
+from crossbayes.inference.simulation import simulate_sites
 from crossbayes.inference.tasks import run_tasks
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr
@@ -121,7 +121,7 @@ def _rank_batch(template: Problem, settings: Settings, numbers: range) -> list[_
 
 
 def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _Ranked:
-    truth, data = simulate(template.spec, template.data, rng)
+    truth, data = simulate_sites(template.spec, template.data, rng)
     settings = replace(settings, seed=int(rng.integers(2**63)))  # equal data must not get equal draws
     try:
         problem = template.with_data(data)

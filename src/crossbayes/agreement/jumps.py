@@ -13,7 +13,7 @@ import numpy as np
 from crossbayes.agreement.joint import JointDensity
 from crossbayes.errors import CrossbayesError
 from crossbayes.inference.problem import Problem
-from crossbayes.inference.simulation import simulate
+from crossbayes.inference.simulation import simulate_sites
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.distribution import Scalar
 from crossbayes.results.draws import SampledPosterior
@@ -61,8 +61,8 @@ def _prior_draws(problem: Problem, rng: np.random.Generator) -> dict[str, Array]
     """Each of shape (member, draw)."""
     spec = problem.spec
     latent = tuple(site for site in spec.sites if not site.observed and isinstance(site.distribution, Scalar))
-    prior = replace(spec, sites=latent, requirements=())
-    truths = [simulate(prior, problem.data, rng).truth for _ in range(_PRIOR_DRAWS)]
+    prior = replace(spec, sites=latent, factors=(), requirements=())
+    truths = [simulate_sites(prior, problem.data, rng).truth for _ in range(_PRIOR_DRAWS)]
     return {
         site.name: np.stack([truth[site.name].ravel()[:MOST_MEMBERS] for truth in truths], axis=1)
         for site in spec.parameters

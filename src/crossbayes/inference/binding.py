@@ -1,6 +1,7 @@
 """From the data that a user supplies to the arrays behind a spec's inputs."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import prod
 from numbers import Real
 from typing import Any
@@ -24,12 +25,16 @@ def bind(spec: Spec, data: Mapping[str, Any]) -> tuple[dict[Expr, Array], dict[A
     sizes = {axis: size for axis, size in spec.plates.items() if size is not None}
     for item in spec.data:
         shape = _bind_one(item, data[item.name], values)
-        for axis, length in zip(item.plates, shape, strict=True):
+        for axis, length in zip(map(partial(original, spec), item.plates), shape, strict=True):
             if sizes.setdefault(axis, length) != length:
                 raise InputError(f"{item.name} has {length} values along {axis.name}, but there are {sizes[axis]}")
     for axis in spec.plates:
         indices = {item.name: values[item.value] for item in spec.data if item.indexes == axis}  # type: ignore[index]
-        if axis not in sizes:
+        if derived := spec.derived_plates.get(axis):
+            sizes[axis] = derived.size(sizes[derived.source])
+            if not sizes[axis]:
+                raise InputError(f"{derived.source.name} needs at least 2 members, for shares or correlations")
+        elif axis not in sizes:
             sizes[axis] = _size_from(axis, data, indices)
         elif isinstance(stated := data.get(axis.name), Real) and stated != sizes[axis]:
             raise InputError(f"{axis.name} is given as {stated:g} members, but there are {sizes[axis]}")
@@ -39,6 +44,12 @@ def bind(spec: Spec, data: Mapping[str, Any]) -> tuple[dict[Expr, Array], dict[A
         if prod(sizes[axis] for axis in site.plates) > MAX_PLATE:
             raise InputError(f"{site.name} would have more than {MAX_PLATE:,} values, which is the limit")
     return values, sizes
+
+
+def original(spec: Spec, plate: Axis) -> Axis:
+    """The plate that a twin has its members from. Any other plate is its own original."""
+    derived = spec.derived_plates.get(plate)
+    return derived.source if derived and derived.relation == "twin" else plate
 
 
 def starts_with(spec: Spec, whole: Mapping[Expr, Array], start: Mapping[Expr, Array], plate: Axis) -> bool:

@@ -12,7 +12,7 @@ from crossbayes.compiler.logspace import LogSpace
 from crossbayes.compiler.pipeline import lowered, marginalised, optimisations_for, stabilised
 from crossbayes.compiler.ranges import Ranges, holds_throughout
 from crossbayes.errors import InputError
-from crossbayes.inference.binding import bind, numbers, starts_with
+from crossbayes.inference.binding import bind, numbers, original, starts_with
 from crossbayes.inference.labels import Labels, resolve_labels
 from crossbayes.inference.settings import Mode
 from crossbayes.ir.arrays import Array
@@ -143,7 +143,7 @@ class Problem:
         return tuple(self.sizes[axis] for axis in expr.axes)
 
     def labels_of(self, plate: Axis) -> Sequence[str] | range:
-        return self.labels.get(plate.name, range(self.sizes[plate]))
+        return self.labels.get(original(self.spec, plate).name, range(self.sizes[plate]))
 
 
 def as_spec(model: Spec | Model) -> Spec:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crossbayes.errors import InputError
+from crossbayes.errors import InputError, UnsupportedError
 from crossbayes.inference.binding import bind, numbers
 from crossbayes.inference.labels import resolve_labels
 from crossbayes.inference.problem import as_spec
@@ -38,10 +38,27 @@ def simulate(
     Observations in `data` set the sizes alone, and may be left out. Unlabelled counts are needed, since each sample
     keeps its number of tokens.
     """
-    spec, rng, fixed = as_spec(spec), np.random.default_rng(seed), fixed or {}
-    latent = [site.name for site in (*spec.parameters, *spec.discretes)]
-    if unknown := [name for name in fixed if name not in latent]:
-        raise InputError(f"cannot fix {unknown[0]!r}; the latent variables are {', '.join(latent)}")
+    spec = as_spec(spec)
+    evaluator, simulated = _run(spec, data, np.random.default_rng(seed), fixed or {})
+    drawn = (site for site in spec.sites if not site.observed and isinstance(site.distribution, Scalar))
+    return Simulation({site.shown_name: np.asarray(evaluator(site.shown)) for site in drawn}, simulated)
+
+
+def simulate_sites(spec: Spec, data: Mapping[str, Any], rng: np.random.Generator) -> Simulation:
+    """Like `simulate`, but the truth is as a sampler holds it, with free coordinates for a constrained variable."""
+    evaluator, simulated = _run(spec, data, rng, {})
+    drawn = (site for site in spec.sites if not site.observed and isinstance(site.distribution, Scalar))
+    return Simulation({site.name: evaluator(site.leaf) for site in drawn}, simulated)
+
+
+def _run(
+    spec: Spec, data: Mapping[str, Any], rng: np.random.Generator, fixed: Mapping[str, Any]
+) -> tuple[Evaluator, dict[str, Any]]:
+    """An evaluator that knows every variable, and the data."""
+    for factor in spec.factors:
+        raise UnsupportedError(f"cannot simulate {spec.name}: its factor {factor.name} is no distribution to draw from")
+    if unknown := [name for name in fixed if name not in spec.latent]:
+        raise InputError(f"cannot fix {unknown[0]!r}; the latent variables are {', '.join(spec.latent)}")
     observed = {site.value for site in spec.sites if site.observed and isinstance(site.distribution, Scalar)}
     given = tuple(item for item in spec.data if item.name in data or item.value not in observed)
     inputs, sizes = bind(replace(spec, data=given), resolve_labels(spec, data, {})[0])
@@ -50,7 +67,7 @@ def simulate(
         if observed.isdisjoint(requirement.holds.leaves) and (message := evaluator.violation(requirement)):
             raise InputError(message)
 
-    truth, simulated = {}, dict(data)
+    simulated = dict(data)
     priors = {site.leaf: site.distribution for site in spec.sites if not site.observed}
     for site in spec.sites:
         value = _lookup(evaluator, site.plates, sizes)
@@ -58,17 +75,18 @@ def simulate(
             simulated[site.name] = site.distribution.simulate(rng, value, site.value, priors)
             drawn, _ = site.value.bind(site.name, simulated[site.name])
         elif isinstance(site.distribution, Scalar):
-            array = _fixed(site, fixed[site.name], evaluator, value) if site.name in fixed else _draw(rng, site, value)
+            if site.shown_name in fixed:
+                array = _fixed(site, fixed[site.shown_name], evaluator, sizes)
+            else:
+                array = _draw(rng, site, value)
             drawn = {site.leaf: array}
             if site.observed:
                 as_written = next(item.plates for item in spec.data if item.name == site.name)
                 simulated[site.name] = np.transpose(array, [site.plates.index(axis) for axis in as_written])
-            else:
-                truth[site.name] = np.asarray(array)
         else:  # such as proportions, which are drawn with their counts
             continue
         evaluator = evaluator.given({leaf: np.asarray(array, dtype=float) for leaf, array in drawn.items()})
-    return Simulation(truth, simulated)
+    return evaluator, simulated
 
 
 def _lookup(evaluator: Evaluator, plates: Axes, sizes: Mapping[Axis, int]) -> Lookup:
@@ -78,14 +96,19 @@ def _lookup(evaluator: Evaluator, plates: Axes, sizes: Mapping[Axis, int]) -> Lo
     return value
 
 
-def _fixed(site: Site, given: Any, evaluator: Evaluator, value: Lookup) -> Array:
-    array, shape = numbers(site.name, given), value(0).shape
+def _fixed(site: Site, given: Any, evaluator: Evaluator, sizes: Mapping[Axis, int]) -> Array:
+    name = site.shown_name
+    array, shape = numbers(name, given), tuple(sizes[axis] for axis in site.shown.axes)
     if array.shape not in ((), shape):
-        raise InputError(f"{site.name} has shape {shape}, so it cannot be fixed at values of shape {array.shape}")
-    array = value(0) + array
-    if not evaluator.given({site.leaf: np.asarray(array)})(site.scalar.contains(site.leaf)).all():
-        raise InputError(f"{site.name} cannot be fixed outside the support of its prior")
-    return array
+        raise InputError(f"{name} has shape {shape}, so it cannot be fixed at values of shape {array.shape}")
+    array = own = np.asarray(np.zeros(shape) + array)
+    if site.stands_for:
+        own = evaluator.given({site.stands_for.leaf: array})(site.stands_for.inverse)
+    at_value = evaluator.given({site.leaf: np.asarray(own)})
+    returned = at_value(site.shown)
+    if not (at_value(site.scalar.contains(site.leaf)).all() and np.allclose(returned, array, rtol=1e-6, atol=1e-12)):
+        raise InputError(f"{name} cannot be fixed outside the support of its prior")
+    return own
 
 
 def _draw(rng: np.random.Generator, site: Site, value: Lookup) -> Array:

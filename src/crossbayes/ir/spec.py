@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from crossbayes.errors import InputError
 from crossbayes.ir.axes import Axes, Axis, without
@@ -30,6 +30,38 @@ class Data:
         return (self.value,) if isinstance(self.value, Expr) else self.value.leaves
 
 
+Relation: TypeAlias = Literal["twin", "sticks", "pairs"]
+
+
+class DerivedPlate(NamedTuple):
+    """A plate with a member for each one of `source`, for all but one of them, or for each pair of them."""
+
+    source: Axis
+    relation: Relation
+
+    def size(self, members: int) -> int:
+        return {"twin": members, "sticks": members - 1, "pairs": math.comb(members, 2)}[self.relation]
+
+
+@dataclass(frozen=True, eq=False)
+class Constrained:
+    """A variable as the user wrote it, such as a simplex, that is an expression in a parameter of free coordinates."""
+
+    name: str
+    family: str
+    value: Expr
+    leaf: Expr
+    """Stands for a value of the variable that comes from elsewhere."""
+    inverse: Expr
+    """The coordinates of `leaf`."""
+    log_jacobian: Expr
+    """A term for each coordinate. The log density of the variable is that of its coordinates, less these."""
+
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        value, inverse, log_jacobian = map(function, (self.value, self.inverse, self.log_jacobian))
+        return replace(self, value=value, inverse=inverse, log_jacobian=log_jacobian)
+
+
 @dataclass(frozen=True, eq=False)
 class Site:
     """A random variable, latent or observed."""
@@ -43,6 +75,20 @@ class Site:
     """The file and line that declared it."""
     stable_density: Expr | None = None
     """Once `stabilise` has dealt with the ranges of the parameters: the log density, in a stable form."""
+    event: Axes = ()
+    """The plates along which the members make one vector. Only the total of their terms is then a log density."""
+    stands_for: Constrained | None = None
+    """Set where the site is no variable of the user's, but the free coordinates of one."""
+
+    @property
+    def shown_name(self) -> str:
+        """What the user calls the variable."""
+        return self.stands_for.name if self.stands_for else self.name
+
+    @property
+    def shown(self) -> Expr:
+        """The variable that the user wrote."""
+        return self.stands_for.value if self.stands_for else self.leaf
 
     @property
     def leaf(self) -> Expr:
@@ -81,6 +127,8 @@ class Spec:
     """The discrete variables that have been summed out, innermost first."""
     range_checks: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)
     """By site, the parameters that may leave their range as the variables change."""
+    derived_plates: Mapping[Axis, DerivedPlate] = field(default_factory=dict)
+    """Those of `plates` whose sizes follow from another's."""
 
     @property
     def parameters(self) -> tuple[Site, ...]:
@@ -92,14 +140,19 @@ class Spec:
         """The discrete latent variables that are still in the model."""
         return tuple(site for site in self.sites if not site.observed and isinstance(site.distribution, Discrete))
 
+    @property
+    def latent(self) -> dict[str, Expr]:
+        """The latent variables as the user wrote them, by name, with the continuous ones first."""
+        return {site.shown_name: site.shown for site in (*self.parameters, *self.discretes)}
+
     def __getitem__(self, name: str) -> Expr:
         """A variable, report or input, to build a question from: `posterior.mean(spec["x"] > 0)`."""
-        latent = {site.name: site.leaf for site in (*self.parameters, *self.discretes)}
         inputs = {item.name: item.value for item in self.data if isinstance(item.value, Expr)}
-        known = {**latent, **self.reports, **inputs}
-        if name not in known:
+        known = {**self.latent, **self.reports, **inputs}
+        coordinates = {site.name: site.leaf for site in self.sites if site.stands_for}
+        if name not in known and name not in coordinates:
             raise InputError(f"the model {self.name} has no {name!r}; it has {', '.join(known)}")
-        return known[name]
+        return (known | coordinates)[name]
 
     def with_better_sums(self, better: Callable[[Marginal], Marginal]) -> Self:
         """Swap each sum that involves no other discrete variable for a better way of doing it."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
 from crossbayes.language import unsupported
-from crossbayes.language.builder import Model, Plate
+from crossbayes.language.builder import Model
 from crossbayes.language.continuous import (
     Beta,
     Cauchy,
@@ -36,17 +36,21 @@ from crossbayes.language.discrete import (
     Reciprocal,
 )
 from crossbayes.language.ordinal import OrderedLogit, OrderedProbit
+from crossbayes.language.plates import Plate
 from crossbayes.language.recursion import MarkovChain
+from crossbayes.language.vectors import LKJ, Dirichlet, LKJCholesky, Multinomial, MultivariateNormal, Ordered
 from crossbayes.partitions.partition import UnlabelledMultinomial
 from crossbayes.partitions.proportions import PitmanYor, SymmetricDirichlet
 
 __all__ = [
+    "LKJ",
     "Bernoulli",
     "Beta",
     "BetaBinomial",
     "Binomial",
     "Categorical",
     "Cauchy",
+    "Dirichlet",
     "DiscreteUniform",
     "Exponential",
     "Expr",
@@ -57,13 +61,17 @@ __all__ = [
     "HalfNormal",
     "Hypergeometric",
     "InverseGamma",
+    "LKJCholesky",
     "Laplace",
     "LogNormal",
     "Logistic",
     "MarkovChain",
     "Model",
+    "Multinomial",
+    "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
+    "Ordered",
     "OrderedLogit",
     "OrderedProbit",
     "PitmanYor",

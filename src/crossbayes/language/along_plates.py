@@ -5,7 +5,7 @@ from crossbayes.ir import ops
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.expr import Expr, Operand, as_expr
 from crossbayes.ir.functions import cumulative_sum, exp, reduce, spread
-from crossbayes.language.builder import Plate
+from crossbayes.language.plates import Plate
 
 
 def logsumexp(values: Operand, plate: Plate) -> Expr:

@@ -1,20 +1,20 @@
 """What makes a declaration faulty, and what it requires of the data."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crossbayes.errors import SpecError
 from crossbayes.ir import ops
-from crossbayes.ir.axes import Axis, Level, without
+from crossbayes.ir.axes import Axes, Axis, Level, without
 from crossbayes.ir.distribution import Discrete, Scalar
 from crossbayes.ir.domains import Domain, Requirement, is_finite, is_whole
 from crossbayes.ir.evaluate import Evaluator
-from crossbayes.ir.expr import Expr, position, walk
+from crossbayes.ir.expr import ONE, Expr, position, walk
 from crossbayes.ir.functions import integers, maximum, minimum, place_before, sum_over
 from crossbayes.ir.graph import factors, substitute, terms
 from crossbayes.ir.spec import Data, Site
-from crossbayes.language.discrete import Binomial
+from crossbayes.language.plates import Scope
 
 MAX_PAIRS = 10_000_000
 """Summing out a variable that is reached through an index pairs each of its members with each place in the index."""
@@ -27,7 +27,7 @@ class Checks:
     name: str
     data: Sequence[Data]
     sites: Sequence[Site]
-    plates: Collection[Axis]
+    scope: Scope
     requirements: list[Requirement]
 
     def site(self, site: Site) -> None:
@@ -35,23 +35,38 @@ class Checks:
         arguments = distribution.arguments
         distribution.map(self.value)
         for requirement in distribution.requirements(self.name):
-            self._require(requirement)
-        used = list(arguments.values())
+            self.require(requirement)
+        used = [] if site.event else list(arguments.values())  # a vector's family checks the plates of its own
         if isinstance(distribution, Scalar):
             self._support(site)
             used += [distribution.log_density(site.leaf), *distribution.support]
-        for axis in (axis for expr in used for axis in without(expr.axes, *site.plates)):
-            raise SpecError(f"it uses a value for each {axis.name}, but is outside that plate; index it or sum it")
+        for expr in used:
+            self.within(expr, site.plates)
+            self._sized_by_data(expr)
         for role, argument in arguments.items():
             self._parameter(site, role, argument, distribution.domains[role])
 
+    def term(self, expr: Expr, plates: Axes) -> Expr:
+        """A term of the log density."""
+        self.within(self.value(expr), plates)
+        self.require(Requirement(abs(expr) < math.inf, f"the factor {self.name} must be finite, not {{}}", (expr,)))
+        return expr
+
+    def within(self, expr: Expr, plates: Axes) -> None:
+        for axis in without(expr.axes, *plates):
+            raise SpecError(f"it uses a value for each {axis.name}, but is outside that plate; index it or sum it")
+
+    def _sized_by_data(self, expr: Expr) -> None:
+        if any(node.op is ops.DERIVED and node.variables for node in walk(expr)):
+            raise SpecError("its values are summed between its ends, so those must be numbers or data")
+
     def value(self, expr: Expr) -> Expr:
-        known = {*map(position, self.plates), *(site.value for site in self.sites)}
+        known = {*map(position, self.scope.sizes), *(site.value for site in self.sites)}
         known |= {leaf for item in self.data for leaf in item.leaves}
         for leaf in expr.leaves - known:
             raise SpecError(f"it uses {leaf}, which belongs to another model")
         for node in walk(expr):
-            if node.op is ops.TAKE and node.attr in self.plates:
+            if node.op is ops.TAKE and node.attr in self.scope.sizes:
                 self._index(node.args[0], node.args[1], node.attr)
         return expr
 
@@ -65,14 +80,14 @@ class Checks:
     def _support(self, site: Site) -> None:
         distribution, value = site.scalar, site.leaf
         low, high = distribution.support
-        if site.observed and isinstance(distribution, Binomial) and high.variables:
-            holds, ends = is_whole(value) & (value >= 0), ""  # its density is 0 wherever n is too small
-        elif low.variables or high.variables:
-            raise SpecError("the ends of its range must be numbers or data; rescale a variable with fixed ends instead")
+        if low.variables or high.variables:  # beyond an end that moves, the density is 0
+            holds, ends = is_whole(value) if isinstance(distribution, Discrete) else ONE, ""
+            for within_end in (value >= low, value <= high):
+                holds &= ONE if within_end.variables else within_end
         else:
             holds, ends = distribution.contains(value), ", which ranges from {} to {}" * is_finite(low)
         message = f"{self.name} = {{}} is impossible under {type(distribution).__name__}{ends}"
-        self._require(Requirement(holds, message, (value, low, high) if ends else (value,)))
+        self.require(Requirement(holds, message, (value, low, high) if ends else (value,)))
 
     def _parameter(self, site: Site, role: str, argument: Expr, domain: Domain) -> None:
         """Catch a missing link function, and data that leave no value of the variables possible."""
@@ -97,7 +112,7 @@ class Checks:
                 if domain.closed and isinstance(site.distribution, Discrete):  # the count is then 0
                     holds, unless = holds | (site.leaf == 0), f" where {self.name} is not 0"
                 message = f"the {role} of {self.name} must be positive{unless}, but {factor} is 0"
-                self._require(Requirement(holds, message, ()))
+                self.require(Requirement(holds, message, ()))
 
     def _index(self, values: Expr, index: Expr, plate: Axis) -> None:
         """Out of range, NumPy would wrap round, JAX would clamp and Stan would stop."""
@@ -106,7 +121,7 @@ class Checks:
         if continuous := self._continuous(index):
             raise SpecError(f"an index must be a whole number, but {continuous[0]} is continuous; use where(...)")
         for item in self.data:
-            if item.value is index and item.indexes not in (None, plate):
+            if item.value is index and item.indexes not in (None, self.scope.original(plate)):
                 raise SpecError(f"{index} does not index {plate.name}, the plate of {values}")
         size = sum_over(1, plate)
         if index.axes and any(leaf.axes and not self._continuous(leaf) for leaf in values.variables):
@@ -114,10 +129,10 @@ class Checks:
                 f"{self.name} pairs {{}} members of {plate.name} with {{}} indices; the limit is {MAX_PAIRS:,} pairs"
             )
             places = sum_over(1, *index.axes)
-            self._require(Requirement(size * places <= MAX_PAIRS, message, (size, places)))
+            self.require(Requirement(size * places <= MAX_PAIRS, message, (size, places)))
         possible = substitute(index, {leaf: self._every_value(leaf) for leaf in index.variables})
         message = f"in {self.name}, {index} must count along {plate.name} from 0 to {{}}, so it cannot be {{}}"
-        self._require(
+        self.require(
             Requirement(is_whole(possible) & (possible >= 0) & (possible < size), message, (size - 1, possible))
         )
 
@@ -130,7 +145,7 @@ class Checks:
         values = integers(low, high, Axis(Level.INNER, 1, f"every {variable}"))
         return maximum(minimum(values, high), low) if low.axes or high.axes else values
 
-    def _require(self, requirement: Requirement) -> None:
+    def require(self, requirement: Requirement) -> None:
         if not requirement.holds.leaves:
             if message := Evaluator({}).violation(requirement):
                 raise SpecError(message)

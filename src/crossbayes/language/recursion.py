@@ -15,7 +15,7 @@ from crossbayes.ir.domains import Parameter, Requirement, is_finite
 from crossbayes.ir.expr import ZERO, Expr, Operand, as_expr, position
 from crossbayes.ir.functions import spread, where
 from crossbayes.ir.graph import substitute
-from crossbayes.language.builder import Plate
+from crossbayes.language.plates import Plate
 
 
 @overload

@@ -165,7 +165,7 @@ class Posterior(ABC):
     def names(self) -> list[str]:
         """The latent variables, and then the reports."""
         spec = self.problem.spec
-        return [*(site.name for site in (*spec.parameters, *spec.discretes)), *spec.reports]
+        return [*spec.latent, *spec.reports]
 
     def element_names(self, name: str) -> list[str]:
         """Such as `x[0]`, `x[1]`, in the order of the flattened array."""

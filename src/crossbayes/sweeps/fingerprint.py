@@ -30,4 +30,5 @@ def fingerprint(spec: Spec, quantities: Iterable[str]) -> str:
         return repr(value)
 
     sites = [(site.name, text(site.distribution)) for site in spec.sites]
+    sites += [(name, text((term, plates))) for name, term, plates in spec.factors]
     return hashlib.sha256(repr((sites, list(walk(*exprs)))).encode()).hexdigest()
