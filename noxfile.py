@@ -68,6 +68,15 @@ def agreement(session):
 
 
 @nox.session
+def corpus(session):
+    """The three samplers on 33 posteriors of posteriordb. Name a copy of it with `-- --corpus FOLDER`."""
+    install(session, ".[all]")
+    Path("reports").mkdir(exist_ok=True)
+    command = ["crossbayes", "agree", "--corpus", "../shared/posteriordb", "--out", "reports/corpus.csv"]
+    session.run(*command, *session.posargs, success_codes=[0, 3])  # some are inconclusive: see docs/corpus.md
+
+
+@nox.session
 def bench(session):
     """The benchmarks. Add `-- --full` for all 1,750 fits."""
     install(session, ".[test]")

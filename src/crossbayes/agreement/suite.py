@@ -14,6 +14,7 @@ from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
 from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.parity import Expected, check_parity
+from crossbayes.agreement.published import posterior_from, relabelled
 from crossbayes.agreement.report import Check, Finding, Report
 from crossbayes.agreement.rounding import Rounding
 from crossbayes.agreement.showcase import Showcase
@@ -34,6 +35,7 @@ _EXACT_SIMULATIONS = 1000
 """The exact backend is quick, so it takes at least this many, and tests the shared passes hardest."""
 _MOST_FOR_EXACT = 3000
 """Members of parameters. The exact backend's gradient takes a pass over the data for each."""
+_PUBLISHED = "the reference draws"
 
 
 def agree(
@@ -44,14 +46,15 @@ def agree(
     simulations: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
+    level: float = LEVEL,
 ) -> Report:
     """Run every check on every installed sampler in both modes, or on `targets`.
 
     The backend and mode in `settings` are not used. `simulations` is for each sampler; 0 skips calibration.
-    A backend that fails gets a row that says so, and the others go on.
+    A backend that fails gets a row that says so, and the others go on. `level` is the risk of a false alarm.
     """
     workload = what if isinstance(what, Workload) else Workload.of(what)
-    settings = (settings or Settings.load()).with_default_chains(workload.chains)
+    settings = workload.configure(settings or Settings.load())
     simulations = workload.simulations if simulations is None else simulations
     if simulations:
         check_simulations(simulations)
@@ -64,8 +67,8 @@ def agree(
     targets = _check_densities(workload, _loadable(targets, report), report)
 
     announce(f"Comparing the posteriors of {workload.fits:,} fit{'s' * (workload.fits > 1)}")
-    level = LEVEL * (1 - _CALIBRATION_SHARE * bool(simulations))
-    targets = _check_posteriors(workload, targets, report, level, progress) if targets else []
+    for_calibration = level * _CALIBRATION_SHARE * bool(simulations)
+    targets = _check_posteriors(workload, targets, report, level - for_calibration, progress) if targets else []
 
     calibrated = list(dict.fromkeys([*([] if report.pairwise else [EXACT]), *targets])) if simulations else []
     if not simulations:
@@ -77,7 +80,7 @@ def agree(
             workload.template,
             target.configure(settings),
             simulations=count,
-            level=(LEVEL - level) / len(calibrated),
+            level=for_calibration / len(calibrated),
             scheduler=scheduler,
             progress=progress,
         )
@@ -195,7 +198,7 @@ def _check_posteriors(
         elif str(target) not in judgements or judgements[str(target)].verdict != "disagree":
             judgements[str(target)] = _failed("posterior", str(target), error).judgement
     alone = [str(target) for target in ran if not any(str(target) in subject for subject in judgements)]
-    if ran == [EXACT] and (alone or judgements[str(EXACT)].verdict == "agree"):
+    if ran == [EXACT] and (alone or (len(judgements) == 1 and judgements[str(EXACT)].verdict == "agree")):
         reason = "nothing was compared, since exact is the reference; choose a sampler"
         judgements[str(EXACT)] = Judgement(verdict="inconclusive", reason=reason)
     else:
@@ -210,10 +213,13 @@ def reference_for(
 ) -> Reference | None:
     """Where the exact backend gives none, the report is told why."""
     try:
+        if case.relabel:
+            raise UnsupportedError("their draws are relabelled")
         return Reference(case.problem, case.name, roundings, seed=seed)
     except Exception as error:
         if not report.pairwise:
-            report.notes.append(f"Samplers are compared with each other, because {cause_of(error).split(';')[0]}.")
+            others = f"{_PUBLISHED} alone" if case.published else "each other"
+            report.notes.append(f"Samplers are compared with {others}, because {cause_of(error).split(';')[0]}.")
             report.unchecked.append("posteriors against exact, which gave none")
             if not isinstance(error, UnsupportedError | FitError):  # those are its ways of refusing
                 report.findings.append(_failed("posterior", str(EXACT), error))
@@ -229,7 +235,7 @@ def _compare(
     errors: dict[Target, Exception] = {}
     for target in targets if reference else (target for target in targets if target != EXACT):
         try:
-            posterior = draws_of(fit_on(case.problem, target.configure(settings)))
+            posterior = relabelled(draws_of(fit_on(case.problem, target.configure(settings))), case)
             if reference:
                 evidence[str(target)] = reference.compare(posterior)
             posteriors[str(target)] = posterior
@@ -240,7 +246,12 @@ def _compare(
 
     index = middle(case.problem)
     typical = {name: each[index] if index else each for name, each in posteriors.items() if index not in each.failures}
-    if not reference and len(posteriors) > 1:
+    if case.published:
+        typical[_PUBLISHED] = published = relabelled(posterior_from(case.published, case.problem), case)
+        exact = {str(EXACT): draws_of(reference.exact)} if reference else {}
+        for name, posterior in (exact | posteriors).items():
+            evidence[f"{name} and {_PUBLISHED}"] = compare_pair(posterior, published, case.name, only_given=True)
+    elif not reference and len(posteriors) > 1:
         # If the samplers agree, what one misses they all miss.
         modes = ((name, missed_mode(each, settings.seed)) for name, each in list(typical.items())[:1])
         doubt = next((f"{name} misses {mode}" for name, mode in modes if mode), "")

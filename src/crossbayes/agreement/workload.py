@@ -1,8 +1,8 @@
 """What is to be checked, and on which backends."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +41,11 @@ class Case(NamedTuple):
 
     name: str
     problem: Problem
+    published: Mapping[str, Array] | None = None
+    """For a single fit, trusted draws of every continuous parameter, each of shape (chain, draw, *plates)."""
+    relabel: Callable[[Mapping[str, Array]], Mapping[str, Array]] | None = None
+    """For a mixture whose parts can swap places: takes draws of the continuous parameters, and puts the parts of each
+    draw in one order. Samplers are then compared on those, since each chain keeps whichever order it began in."""
 
 
 class Probe(NamedTuple):
@@ -63,6 +68,10 @@ class Workload:
     """For each sampler, unless the caller says otherwise."""
     chains: int = 4
     """For each fit, unless the settings say otherwise."""
+    tuning: Mapping[str, Any] = field(default_factory=dict)
+    """Settings of NUTS that it needs, such as `target_accept`. They apply where the caller's are at their defaults."""
+    length: int = 1
+    """Its chains keep this many times the draws that the settings ask for, because they mix slowly."""
 
     @classmethod
     def of(cls, problem: Problem, title: str = "") -> Self:
@@ -73,6 +82,10 @@ class Workload:
             probes=[Probe("", first)] if problem.spec.parameters else [],
             template=first,
         )
+
+    def configure(self, settings: Settings) -> Settings:
+        tuning = {**self.tuning, **settings.tuning}
+        return replace(settings, draws=settings.draws * self.length, **tuning).with_default_chains(self.chains)
 
     @property
     def fits(self) -> int:

@@ -20,6 +20,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Exit status: 0 agree, 1 disagree, 2 bad input, 3 inconclusive."
     )
     inputs.add_inputs(parser)
+    corpus = parser.add_argument_group("the corpus, in place of FILE")
+    corpus.add_argument(
+        "--corpus", metavar="FOLDER", help="check 33 posteriors of this copy of posteriordb, in one --discrete mode"
+    )
+    corpus.add_argument(
+        "--only",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="only these: a posterior such as arK-arK, its model or data set, or a family such as markov",
+    )
     checks = parser.add_argument_group("checks")
     checks.add_argument(
         "--against",
@@ -48,6 +59,10 @@ def run(args: argparse.Namespace) -> int:
     if args.out and args.report and args.out.resolve() == args.report.resolve():
         raise InputError("--out and --report need a file each")
 
+    if args.corpus is not None:
+        return _run_corpus(args, settings)
+    inputs.refuse(args, ["only"], "goes with --corpus")
+
     report = _check(args, settings)
     for each in report.notes:
         note(each)
@@ -60,6 +75,49 @@ def run(args: argparse.Namespace) -> int:
         report.save_html(args.report)
         note(f"Wrote {args.report}")
     return report.exit_status
+
+
+def _run_corpus(args: argparse.Namespace, settings: "Settings") -> int:
+    from crossbayes.agreement import Reports, select_targets
+    from crossbayes.models.corpus import agree_on_corpus, select
+
+    if args.file is not None:
+        raise InputError("give FILE or --corpus, not both; name posteriors with --only")
+    others = ["model", "data", "against", "full", *inputs.READING_OPTIONS, *inputs.PRIOR_OPTIONS]
+    inputs.refuse(args, others, "does not go with --corpus")
+    if len(select(args.only)) > 1:
+        inputs.refuse(args, ["report"], "shows one posterior; choose it with --only")
+    for_reading, finished = not args.out and args.format in (None, "table"), {}
+
+    def show(name: str, report: "Report") -> None:
+        finished[name] = report
+        text = f"{name}: {report.verdict}\n{report.brief()}\n"
+        if for_reading:
+            print(text, flush=True)
+        else:
+            note(text)
+        if args.out:  # so that an interrupted run leaves what it found
+            options.write_table(Reports(finished).table(), args)
+        if args.report:
+            report.save_html(args.report)
+            note(f"Wrote {args.report}")
+
+    reports = agree_on_corpus(
+        args.corpus,
+        args.only,
+        settings,
+        targets=select_targets(args.backend, settings.discrete),
+        simulations=args.simulations,
+        scheduler=args.scheduler,
+        on_report=show,
+    )
+    if for_reading:
+        print(reports)
+        return reports.exit_status
+    if not args.out:
+        options.write_table(reports.table(), args)
+    note(reports.headline)
+    return reports.exit_status
 
 
 def _check(args: argparse.Namespace, settings: "Settings") -> "Report":
