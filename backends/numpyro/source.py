@@ -43,9 +43,9 @@ if __name__ == "__main__":
 _UNCHECKED = ", validate_args=False)"
 
 _RECUR = """\
-def recur(step, sequences, initial):
+def recur(step, sequences, initial, constants):
     def advance(states, current):
-        return step(*current, *states), states
+        return step(*current, *states, *constants), states
 
     return jax.lax.scan(advance, [jnp.asarray(state, float) for state in initial], sequences)[1]
 """

@@ -36,9 +36,9 @@ if __name__ == "__main__":
 {marginalise}    print(pm.stats.summary(pm.sample(model=model)))
 '''
 _RECUR = """\
-def recur(step, sequences, initial):
+def recur(step, sequences, initial, constants):
     initial = [pt.cast(state, "float64") for state in initial]
-    later = pytensor.scan(step, sequences, initial, return_list=True, return_updates=False)
+    later = pytensor.scan(step, sequences, initial, constants, return_list=True, return_updates=False)
     return [pt.concatenate([state[None], rest[:-1]]) for state, rest in zip(initial, later)]
 """
 _MARGINALISE = "    import pymc_extras as pmx\n\n    model = pmx.marginalize(model, {names})\n"
@@ -70,6 +70,16 @@ class _PyMCWriter(PythonWriter):
         "solve": "pt.linalg.solve_triangular({}, {}, lower=True, b_ndim=1)",
     }
     loop = _RECUR
+
+    def call(self, op: ops.Operation, *arguments: object) -> str:
+        """PyTensor makes these stable by a rewrite, which comes too late for the gradient of a step."""
+        if self.depth and op is ops.LOGSUMEXP:
+            values, peak, dimension = self.names.claim("logits"), self.names.claim("peak"), arguments[1]
+            self.lines += [f"{values} = {arguments[0]}", f"{peak} = pt.max({values}, {dimension}, keepdims=True)"]
+            return f"pt.log(pt.sum(pt.exp({values} - {peak}), {dimension})) + pt.squeeze({peak}, {dimension})"
+        if self.depth and op is ops.LOGADDEXP:
+            return "pt.maximum({0}, {1}) + pt.softplus(-pt.abs({0} - ({1})))".format(*arguments)
+        return super().call(op, *arguments)
 
     def argument(self, value: Expr, plates: Axes) -> str:
         # PyTensor stores a plain 2.0 as float32, and would take its lgamma in float32 too.

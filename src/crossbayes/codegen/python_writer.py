@@ -14,6 +14,7 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable
+from itertools import count
 from typing import Any, ClassVar
 
 from crossbayes.codegen.program import Choice, Program
@@ -33,7 +34,7 @@ class PythonWriter(Writer):
     library: ClassVar[str]
     """The name under which the array library is imported."""
     loop: ClassVar[str] = ""
-    """The source of `recur(step, sequences, initial)`, which gives each state before each step, along dimension 0."""
+    """The source of `recur(step, sequences, initial, constants)`: each state before each step, along dimension 0."""
 
     def __init__(self, program: Program) -> None:
         self._enumerated = frozenset(choice.variable for choice in program.choices)
@@ -91,34 +92,36 @@ class PythonWriter(Writer):
         if op in (ops.CHOLESKY, ops.SOLVE):
             return self._on_matrices(expr)
         if op in ops.REDUCTIONS or op is ops.CUMSUM:
-            return self._call(op, self.text(first), _dimension(expr.attr, first.axes))
-        return self._call(op, *(self.aligned(arg, expr.axes) for arg in expr.args))
+            return self.call(op, self.text(first), _dimension(expr.attr, first.axes))
+        return self.call(op, *(self.aligned(arg, expr.axes) for arg in expr.args))
 
     def dot(self, expr: Expr) -> str:
         """A matrix times a vector is the library's `dot`. Any other is a product and then a sum."""
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))
         if vector.axes == (expr.attr,) and len(matrix.axes) == 2 and not self.depth:
             pair = (matrix, vector) if matrix.axes[1] == expr.attr else (vector, matrix)
-            return self._call(ops.DOT, *map(self.text, pair))
+            return self.call(ops.DOT, *map(self.text, pair))
         axes = union(*(arg.axes for arg in expr.args))
         left, right = (self.aligned(arg, axes, ops.MUL, on_right=True) for arg in expr.args)
-        return self._call(ops.SUM, f"{left} * {right}", _dimension(expr.attr, axes))
+        return self.call(ops.SUM, f"{left} * {right}", _dimension(expr.attr, axes))
 
     def recursion(self, scope: Scope, args: tuple[Expr, ...]) -> list[str]:
         if not self.loop:
             return super().recursion(scope, args)
         carried, along = len(scope.states), scope.axis
-        sequences = [arg for arg in args if along in arg.axes]
-        given = [self._arranged(arg, (along, *without(arg.axes, along))) for arg in sequences]
-        starts = [self.text(arg) for arg in args[:carried]]
-        names = [self.names.claim("state") for _ in scope.states]
-        names += [self.names.claim("current") if along in arg.axes else self.identifier(arg) for arg in args[carried:]]
-        current = [name for name, arg in zip(names, args, strict=True) if along in arg.axes]
+        names = [self.names.claim("state" if place < carried else "operand") for place in range(len(args))]
+        # The step takes the current members, then the states, and then what stays the same.
+        roles = [1 if place < carried else 0 if along in arg.axes else 2 for place, arg in enumerate(args)]
+        given: list[list[str]] = [[], [], []]
+        for role, arg in zip(roles, args, strict=True):
+            given[role].append(self.text(arg) if role else self._arranged(arg, (along, *without(arg.axes, along))))
         step, histories = self.names.claim("step"), [self.names.claim("history") for _ in scope.states]
-        self.lines += ["", f"def {step}({', '.join(current + names[:carried])}):"]
+        self.lines += ["", f"def {step}({', '.join(name for _, _, name in sorted(zip(roles, count(), names)))}):"]
         with self.within(scope, names, "    "):
-            self.lines.append(f"return [{', '.join([self.text(update) for update in scope.updates])}]")
-        self.lines += ["", f"[{', '.join(histories)}] = recur({step}, [{', '.join(given)}], [{', '.join(starts)}])"]
+            updates = [self.text(update) for update in scope.updates]
+            self.lines.append(f"return [{', '.join(updates)}]")
+        lists = ", ".join(f"[{', '.join(texts)}]" for texts in given)
+        self.lines += ["", f"[{', '.join(histories)}] = recur({step}, {lists})"]
         for history, state in zip(histories, scope.states, strict=True):
             if dimension := union(state.axes, [along]).index(along):
                 self.lines.append(f"{history} = {self.library}.moveaxis({history}, 0, {dimension})")
@@ -128,7 +131,7 @@ class PythonWriter(Writer):
         """The libraries take the dimensions of a matrix last, after any batches."""
         (rows, columns), batch = expr.attr, without(expr.axes, *expr.attr)
         cores = zip(expr.args, [(rows, columns), (rows,)], strict=False)
-        text = self._call(expr.op, *(self._arranged(arg, batch + core) for arg, core in cores))
+        text = self.call(expr.op, *(self._arranged(arg, batch + core) for arg, core in cores))
         return self._moved(text, batch + (expr.attr if expr.op is ops.CHOLESKY else (columns,)), expr.axes)
 
     def _arranged(self, expr: Expr, order: Axes) -> str:
@@ -154,7 +157,7 @@ class PythonWriter(Writer):
         """Whether the framework may have given it more dimensions, on the left."""
         return not self._enumerated.isdisjoint(expr.variables)
 
-    def _call(self, op: ops.Operation, *arguments: object) -> str:
+    def call(self, op: ops.Operation, *arguments: object) -> str:
         template = self.functions.get(op.name)
         return template.format(*arguments) if template else f"{self.library}.{op}({', '.join(map(str, arguments))})"
 
