@@ -114,7 +114,7 @@ GOOD = {"g": [0, 1, 1], "exposure": [1, 2, 1], "y": [0, 4, 2]}
         ({}, "needs data for g, exposure, y"),
         (GOOD | {"y": [0, 4]}, "y has 2 values along case, but there are 3"),
         (GOOD | {"y": 4}, "y must be an array by case"),
-        (GOOD | {"y": [0, None, 2]}, "nothing missing"),
+        (GOOD | {"exposure": [1, None, 2]}, "nothing missing"),
         (GOOD | {"y": [0, [1], 2]}, "rectangular array"),
         (GOOD | {"y": [0, 1.5, 2]}, r"y = 1.5 is impossible under Poisson.*\(case number 2\)"),
         (GOOD | {"g": [1, 2, 2]}, "g indexes group from 0 to 1, so it cannot be 2"),

@@ -121,7 +121,7 @@ def _rank_batch(template: Problem, settings: Settings, numbers: range) -> list[_
 
 
 def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _Ranked:
-    truth, data = simulate_sites(template.spec, template.data, rng)
+    truth, data = simulate_sites(template.written, template.data, rng)
     settings = replace(settings, seed=int(rng.integers(2**63)))  # equal data must not get equal draws
     try:
         problem = template.with_data(data)

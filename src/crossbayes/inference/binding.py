@@ -12,7 +12,7 @@ from crossbayes.errors import InputError
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.expr import Expr, position
-from crossbayes.ir.spec import Data, Spec
+from crossbayes.ir.spec import Data, Gaps, Spec
 
 MAX_PLATE = 10_000_000
 
@@ -28,6 +28,8 @@ def bind(spec: Spec, data: Mapping[str, Any]) -> tuple[dict[Expr, Array], dict[A
         for axis, length in zip(map(partial(original, spec), item.plates), shape, strict=True):
             if sizes.setdefault(axis, length) != length:
                 raise InputError(f"{item.name} has {length} values along {axis.name}, but there are {sizes[axis]}")
+        if item.gaps:
+            _bind_gaps(item.gaps, values[item.leaves[0]], values, sizes)
     for axis in spec.plates:
         indices = {item.name: values[item.value] for item in spec.data if item.indexes == axis}  # type: ignore[index]
         if derived := spec.derived_plates.get(axis):
@@ -65,14 +67,50 @@ def starts_with(spec: Spec, whole: Mapping[Expr, Array], start: Mapping[Expr, Ar
     return all(np.array_equal(cut[leaf], value) for leaf, value in start.items())
 
 
-def numbers(name: str, value: Any) -> Array:
+def numbers(name: str, value: Any, *, may_be_missing: bool = False) -> Array:
+    """A missing value, which may be NaN, None, masked or empty text, comes back as NaN."""
     try:
-        array = np.array(value, dtype=float)
+        array = _floats(value)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a number or a rectangular array of numbers: {error}") from error
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite with nothing missing, but holds {array[~np.isfinite(array)][0]}")
+    if (bad := np.isinf(array) if may_be_missing else ~np.isfinite(array)).any():
+        raise InputError(
+            f"{name} must be finite{' with nothing missing' * (not may_be_missing)}, but holds {array[bad][0]}"
+        )
     return array
+
+
+def missing_values(spec: Spec, data: Mapping[str, Any]) -> tuple[frozenset[str], frozenset[str]]:
+    """The observed variables that have missing values, and those of them that lack only part of some vector."""
+    sites = {site.name: site for site in spec.sites if site.observed and isinstance(site.value, Expr)}
+    incomplete, broken = set(), set()
+    for item in (item for item in spec.data if item.name in sites and item.name in data and not item.gaps):
+        is_missing = np.isnan(numbers(item.name, data[item.name], may_be_missing=True))
+        if is_missing.any():
+            incomplete.add(item.name)
+            if sites[item.name].event and is_missing.ndim and (is_missing.any(-1) != is_missing.all(-1)).any():
+                broken.add(item.name)
+    return frozenset(incomplete), frozenset(broken)
+
+
+def _floats(value: Any) -> Array:
+    if np.ma.isMaskedArray(value):
+        return np.asarray(value.astype(float).filled(np.nan))
+    try:
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        cells = np.array(value, dtype=object)
+        is_empty = np.reshape([str(cell).strip() in ("", "<NA>") for cell in cells.flat], cells.shape)
+        return np.where(is_empty, np.nan, cells).astype(float)
+
+
+def _bind_gaps(gaps: Gaps, array: Array, values: dict[Expr, Array], sizes: dict[Axis, int]) -> None:
+    is_missing = np.isnan(array)
+    values |= {gaps.known: np.where(is_missing, 0, array), gaps.is_missing: np.asarray(is_missing, dtype=float)}
+    if gaps.plate and gaps.numbers is not None:
+        sizes[gaps.plate] = int(is_missing.sum())
+        values[gaps.numbers] = np.where(is_missing, is_missing.cumsum().reshape(array.shape) - 1.0, 0)
+        values.update(zip(gaps.places, np.argwhere(is_missing).T.astype(float), strict=True))
 
 
 def _bind_one(item: Data, value: Any, values: dict[Expr, Array]) -> tuple[int, ...]:
@@ -80,7 +118,7 @@ def _bind_one(item: Data, value: Any, values: dict[Expr, Array]) -> tuple[int, .
         leaves, shape = item.value.bind(item.name, value)
         values.update(leaves)
         return shape
-    array = numbers(item.name, value)
+    array = numbers(item.name, value, may_be_missing=item.gaps is not None)
     if array.ndim != len(item.plates):
         wanted = f"an array by {' and '.join(axis.name for axis in item.plates)}" if item.plates else "a single number"
         raise InputError(f"{item.name} must be {wanted}, but has shape {array.shape}")

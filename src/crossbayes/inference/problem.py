@@ -12,7 +12,7 @@ from crossbayes.compiler.logspace import LogSpace
 from crossbayes.compiler.pipeline import lowered, marginalised, optimisations_for, stabilised
 from crossbayes.compiler.ranges import Ranges, holds_throughout
 from crossbayes.errors import InputError
-from crossbayes.inference.binding import bind, numbers, original, starts_with
+from crossbayes.inference.binding import bind, missing_values, numbers, original, starts_with
 from crossbayes.inference.labels import Labels, resolve_labels
 from crossbayes.inference.settings import Mode
 from crossbayes.ir.arrays import Array
@@ -23,6 +23,7 @@ from crossbayes.ir.expr import Expr, input_leaf
 from crossbayes.ir.graph import substitute
 from crossbayes.ir.spec import Pass
 from crossbayes.language import Model, Spec
+from crossbayes.language.missing import with_gaps
 
 
 class Problem:
@@ -44,8 +45,11 @@ class Problem:
         optimisations: tuple[Pass, ...] | None = None,
         like: "Problem | None" = None,
     ) -> None:
-        self.spec = spec = as_spec(spec)
+        self.written = spec = as_spec(spec)
+        """The spec as it was given. `spec` is the same one unless observations are missing, and then adapted to that."""
         self.data, self.labels = resolve_labels(spec, data, labels or {})
+        incomplete, broken = missing_values(spec, {key: x for key, x in self.data.items() if key not in (grid or {})})
+        self.spec = spec = with_gaps(spec, incomplete, broken) if incomplete else spec
         self.optimisations = optimisations_for(spec) if optimisations is None else optimisations
         self.grid = {name: _swept(spec, name, values) for name, values in (grid or {}).items()}
         self.grid_axes = tuple(Axis(Level.GRID, order, name) for order, name in enumerate(self.grid))
@@ -66,7 +70,11 @@ class Problem:
                 )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Problem, labels=self.labels, optimisations=self.optimisations), (self.spec, self.data, self.grid)
+        return partial(Problem, labels=self.labels, optimisations=self.optimisations), (
+            self.written,
+            self.data,
+            self.grid,
+        )
 
     def lift(self, expr: Expr) -> Expr:
         """The expression for the whole grid at once."""
@@ -88,8 +96,19 @@ class Problem:
     def stable(self, expr: Expr) -> Expr:
         """A report or a question, in the form that `stabilise` gives the density."""
         if expr not in self._stable:
-            self._stable[expr] = LogSpace(Ranges(self.spec, self.holds)).stable(expr)
+            self._stable[expr] = LogSpace(Ranges(self.spec, self.holds)).stable(substitute(expr, self._adapted))
         return self._stable[expr]
+
+    @cached_property
+    def _adapted(self) -> dict[Expr, Expr]:
+        """What each leaf of the written spec has become, where missing values changed it."""
+        written = {site.name: site.leaf for site in self.written.parameters}
+        moved = {
+            written[site.shown_name]: site.shown
+            for site in self.spec.parameters
+            if site.stands_for and site.shown_name in written
+        }
+        return moved | {item.leaves[0]: item.gaps.value for item in self.spec.data if item.gaps}
 
     def differentiable(self, discrete: Mode) -> Spec:
         """The spec whose gradient a sampler follows."""
@@ -111,7 +130,7 @@ class Problem:
         return self._like({**self.data, **changes}, grid)
 
     def _like(self, data: Mapping[str, Any], grid: Mapping[str, ArrayLike]) -> "Problem":
-        return Problem(self.spec, data, grid, labels=self.labels, optimisations=self.optimisations)
+        return Problem(self.written, data, grid, labels=self.labels, optimisations=self.optimisations)
 
     def extends(self, other: "Problem", plate: Axis) -> bool:
         """Whether the data are those of another problem of this spec, with any more members at the end of its plate."""
@@ -143,6 +162,12 @@ class Problem:
         return tuple(self.sizes[axis] for axis in expr.axes)
 
     def labels_of(self, plate: Axis) -> Sequence[str] | range:
+        for gaps in (item.gaps for item in self.spec.data if item.gaps and item.gaps.plate == plate):
+            members = map(self.labels_of, gaps.is_missing.axes)
+            along = [
+                np.take(each, self._inputs[index].astype(int)) for each, index in zip(members, gaps.places, strict=True)
+            ]
+            return [",".join(map(str, place)) for place in zip(*along, strict=True)] if along else range(1)
         return self.labels.get(original(self.spec, plate).name, range(self.sizes[plate]))
 
 

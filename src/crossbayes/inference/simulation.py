@@ -15,7 +15,7 @@ from crossbayes.ir.axes import Axes, Axis
 from crossbayes.ir.distribution import Lookup, Scalar
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import Expr, Operand, as_expr
-from crossbayes.ir.spec import Site, Spec
+from crossbayes.ir.spec import Data, Gaps, Site, Spec
 from crossbayes.language import Model
 
 
@@ -60,7 +60,11 @@ def _run(
     if unknown := [name for name in fixed if name not in spec.latent]:
         raise InputError(f"cannot fix {unknown[0]!r}; the latent variables are {', '.join(spec.latent)}")
     observed = {site.value for site in spec.sites if site.observed and isinstance(site.distribution, Scalar)}
-    given = tuple(item for item in spec.data if item.name in data or item.value not in observed)
+    given = tuple(
+        _may_have_gaps(item) if item.value in observed else item
+        for item in spec.data
+        if item.name in data or item.value not in observed
+    )
     inputs, sizes = bind(replace(spec, data=given), resolve_labels(spec, data, {})[0])
     evaluator = Evaluator(inputs)
     for requirement in spec.requirements:
@@ -77,6 +81,8 @@ def _run(
         elif isinstance(site.distribution, Scalar):
             if site.shown_name in fixed:
                 array = _fixed(site, fixed[site.shown_name], evaluator, sizes)
+            elif site.event and site.observed and not _can_be_drawn(site, evaluator, data):
+                raise InputError(f"to simulate {site.name}, give its Multinomial an n, or give counts with the totals")
             else:
                 array = _draw(rng, site, value)
             drawn = {site.leaf: array}
@@ -87,6 +93,12 @@ def _run(
             continue
         evaluator = evaluator.given({leaf: np.asarray(array, dtype=float) for leaf, array in drawn.items()})
     return evaluator, simulated
+
+
+def _may_have_gaps(item: Data) -> Data:
+    """Observations give only sizes here, so it does not matter if some are missing."""
+    (leaf,) = item.leaves
+    return item if item.gaps else replace(item, gaps=Gaps.of(leaf))
 
 
 def _lookup(evaluator: Evaluator, plates: Axes, sizes: Mapping[Axis, int]) -> Lookup:
@@ -109,6 +121,13 @@ def _fixed(site: Site, given: Any, evaluator: Evaluator, sizes: Mapping[Axis, in
     if not (at_value(site.scalar.contains(site.leaf)).all() and np.allclose(returned, array, rtol=1e-6, atol=1e-12)):
         raise InputError(f"{name} cannot be fixed outside the support of its prior")
     return own
+
+
+def _can_be_drawn(site: Site, evaluator: Evaluator, data: Mapping[str, Any]) -> bool:
+    """Whether a vector that takes a parameter from its own observations has them all."""
+    if not any(site.leaf in value.leaves for value in site.distribution.arguments.values()):
+        return True
+    return site.name in data and not np.isnan(evaluator(site.leaf)).any()
 
 
 def _draw(rng: np.random.Generator, site: Site, value: Lookup) -> Array:

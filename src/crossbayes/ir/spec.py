@@ -9,10 +9,36 @@ from crossbayes.errors import InputError
 from crossbayes.ir.axes import Axes, Axis, without
 from crossbayes.ir.distribution import Compound, Continuous, Discrete, Distribution, Factor, Scalar
 from crossbayes.ir.domains import Requirement
-from crossbayes.ir.expr import Expr
+from crossbayes.ir.expr import Expr, input_leaf
 from crossbayes.ir.functions import sum_over, where
 from crossbayes.ir.graph import substitute
 from crossbayes.ir.marginal import Marginal
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """The inputs that stand for an observed variable with missing values, so that no NaN reaches the density."""
+
+    known: Expr
+    """It is 0 where the value is missing."""
+    is_missing: Expr
+    value: Expr
+    """The whole variable. It is NaN in its gaps if they were left out of the density."""
+    plate: Axis | None = None
+    """Where the values are imputed, it has a member for each gap."""
+    numbers: Expr | None = None
+    """For each value that is missing, its member of that plate."""
+    places: tuple[Expr, ...] = ()
+    """For each gap, its place along each of the variable's plates."""
+
+    @classmethod
+    def of(cls, leaf: Expr) -> Self:
+        """The gaps of an observed variable, left out."""
+        return cls(input_leaf(f"{leaf} known", leaf.axes), input_leaf(f"{leaf} is missing", leaf.axes), leaf)
+
+    @property
+    def leaves(self) -> tuple[Expr, ...]:
+        return self.known, self.is_missing, *(() if self.numbers is None else (self.numbers, *self.places))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +50,8 @@ class Data:
     plates: Axes
     """In the order of the dimensions of the user's array."""
     indexes: Axis | None = None
+    gaps: Gaps | None = None
+    """Set once the spec has been adapted to missing values of this observed variable."""
 
     @property
     def leaves(self) -> tuple[Expr, ...]:
@@ -147,7 +175,11 @@ class Spec:
 
     def __getitem__(self, name: str) -> Expr:
         """A variable, report or input, to build a question from: `posterior.mean(spec["x"] > 0)`."""
-        inputs = {item.name: item.value for item in self.data if isinstance(item.value, Expr)}
+        inputs = {
+            item.name: item.gaps.value if item.gaps else item.value
+            for item in self.data
+            if isinstance(item.value, Expr)
+        }
         known = {**self.latent, **self.reports, **inputs}
         coordinates = {site.name: site.leaf for site in self.sites if site.stands_for}
         if name not in known and name not in coordinates:

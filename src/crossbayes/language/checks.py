@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from crossbayes.errors import SpecError
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes, Axis, Level, without
-from crossbayes.ir.distribution import Discrete, Scalar
+from crossbayes.ir.distribution import Discrete, Distribution, Scalar
 from crossbayes.ir.domains import Domain, Requirement, is_finite, is_whole
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import ONE, Expr, position, walk
@@ -43,6 +43,7 @@ class Checks:
         for expr in used:
             self.within(expr, site.plates)
             self._sized_by_data(expr)
+        self.whole_parameters(distribution)
         for role, argument in arguments.items():
             self._parameter(site, role, argument, distribution.domains[role])
 
@@ -56,13 +57,18 @@ class Checks:
         for axis in without(expr.axes, *plates):
             raise SpecError(f"it uses a value for each {axis.name}, but is outside that plate; index it or sum it")
 
+    def whole_parameters(self, distribution: Distribution) -> None:
+        for role, value, domain in distribution.parameters:
+            if domain.whole and (continuous := self._continuous(value)):
+                raise SpecError(f"its {role} must be {domain.description}, but {continuous[0]} is continuous")
+
     def _sized_by_data(self, expr: Expr) -> None:
         if any(node.op is ops.DERIVED and node.variables for node in walk(expr)):
             raise SpecError("its values are summed between its ends, so those must be numbers or data")
 
     def value(self, expr: Expr) -> Expr:
         known = {*map(position, self.scope.sizes), *(site.value for site in self.sites)}
-        known |= {leaf for item in self.data for leaf in item.leaves}
+        known |= {leaf for item in self.data for leaf in (*item.leaves, *(item.gaps.leaves if item.gaps else ()))}
         for leaf in expr.leaves - known:
             raise SpecError(f"it uses {leaf}, which belongs to another model")
         for node in walk(expr):
@@ -92,8 +98,6 @@ class Checks:
     def _parameter(self, site: Site, role: str, argument: Expr, domain: Domain) -> None:
         """Catch a missing link function, and data that leave no value of the variables possible."""
         must = f"its {role} must be {domain.description}"
-        if domain.whole and (continuous := self._continuous(argument)):
-            raise SpecError(f"{must}, but {continuous[0]} is continuous")
         parts = terms(argument)
         for part in parts:
             leaf = part.args[0] if part.op is ops.TAKE else part
