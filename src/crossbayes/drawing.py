@@ -12,6 +12,7 @@ from crossbayes.ir.distribution import Distribution
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Spec
+from crossbayes.language.bounds import Adjusted
 from crossbayes.language.families import Limited
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def graph(spec: Spec, reports: Iterable[str] | None = None) -> list[Node]:
     shown = list(spec.reports if reports is None else reports)
     if unknown := [name for name in shown if name not in spec.reports]:
         raise InputError(f"{spec.name} has no report {unknown[0]!r}; it has {', '.join(spec.reports) or 'none'}")
-    values = {item.name: item.value for item in spec.data} | {site.name: site.value for site in spec.sites}
+    values = {item.name: item.value for item in spec.data} | {site.shown_name: site.value for site in spec.sites}
     owners = {leaf: item.name for item in spec.data for leaf in item.leaves}
     owners |= {site.leaf: site.name for site in spec.sites if not site.observed}
 
@@ -72,12 +73,13 @@ def graph(spec: Spec, reports: Iterable[str] | None = None) -> list[Node]:
         return tuple(name for name in values if name in used)
 
     nodes = []
-    for site in spec.sites:
+    for site in (each.outline for each in spec.sites):
         kind: Kind = "observed" if site.observed else "latent"
-        nodes.append(Node(site.name, kind, _family(site.distribution), site.plates, parents(*_used(site.distribution))))
+        family = site.stands_for.family if site.stands_for else _family(site.distribution)
+        nodes.append(Node(site.name, kind, family, site.plates, parents(*_used(site.distribution))))
     nodes += [Node(name, "factor", "factor", plates, parents(term)) for name, term, plates in spec.factors]
     nodes += [Node(name, "report", "", spec.reports[name].axes, parents(spec.reports[name])) for name in shown]
-    inputs = {parent for node in nodes for parent in node.parents} - {site.name for site in spec.sites}
+    inputs = {parent for node in nodes for parent in node.parents} - {site.shown_name for site in spec.sites}
     return [
         Node(item.name, "input", "", tuple(sorted(item.plates)), ()) for item in spec.data if item.name in inputs
     ] + nodes
@@ -183,6 +185,8 @@ def _used(distribution: Distribution) -> list[Expr]:
 
 
 def _family(distribution: Distribution) -> str:
+    if isinstance(distribution, Adjusted):
+        return _family(distribution.base)
     if not isinstance(distribution, Limited):
         return type(distribution).__name__
     low, high = distribution.low, distribution.high

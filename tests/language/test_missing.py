@@ -143,7 +143,10 @@ def test_the_density_is_that_of_what_is_known(piece):
     assert found.value[0] == pytest.approx(stats.norm.logpdf(v["mu"]) + density(v) + np.linalg.slogdet(jacobian)[1])
     gradient = list(slopes(lambda at: density_at(problem, at, "exact").value[0], point, 1e-3))
     np.testing.assert_allclose(np.concatenate([found.gradient[name].ravel() for name in point]), gradient, 1e-6, 1e-7)
-    assert check_parity([Expected(Probe("", problem))]).verdict == "agree"
+
+
+def test_the_harness_knows_that_density():
+    assert check_parity([Expected(Probe("", assemble(left_out, imputed, summed_out)[0]))]).verdict == "agree"
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,19 @@ def load(tmp_path):
         ('m.plate("x", size=0)', "positive whole number"),
         ('m.sample("x", UnlabelledMultinomial(mu))', "can only be observed"),
         ('m.observe("x", SymmetricDirichlet(1, size=3))', "proportions cannot be observed"),
+        ('m.factor("x", effect)', "a value for each group, but is outside that plate"),
+        ('m.factor("x", log(0))', "must be finite"),
+        ('m.sample("x", Dirichlet(concentration=1, over=3))', "over must be a plate"),
+        ('m.sample("x", Dirichlet(concentration=0, over=group))', "must be a positive number, not 0"),
+        ('m.sample("x", Dirichlet(concentration=effect, over=group))', "can be negative"),
+        ('m.sample("x", Dirichlet(concentration=exp(effect), over=case))', "outside that plate"),
+        ('with group: m.sample("x", Dirichlet(concentration=1, over=group))', "declare it outside that plate"),
+        ('m.sample("x", Ordered(Poisson(rate=1), over=group))', "with a continuous distribution"),
+        ('m.sample("x", Ordered(Flat().at_least(effect), over=group))', "cannot vary along group"),
+        ('m.observe("x", LKJ(concentration=1, over=group))', "cannot be observed"),
+        ('m.sample("x", Multinomial(probs=1, over=group))', "can only be observed"),
+        ('m.sample("x", MultivariateNormal(loc=0, over=group))', "either covariance=... or cholesky=..."),
+        ('m.sample("x", MultivariateNormal(loc=0, covariance=effect, over=group))', "needs a square matrix"),
         ("x = mu % 2", "unsupported operand"),
     ],
 )
@@ -138,6 +151,22 @@ def test_faulty_data(load, data, message):
 def test_an_index_must_stay_on_its_plate(load, index, bad):
     with pytest.raises(InputError, match=f"in x, .* along group from 0 to 1, so it cannot be {bad}"):
         load(f'm.report("x", effect[{index}])')
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "message"),
+    [
+        ("Dirichlet(concentration=1", [0.5, 0.6], "must add up to 1, not 1.1"),
+        ("Dirichlet(concentration=1", [0, 1], "y = 0 is impossible"),
+        ("Multinomial(probs=1, n=3", [1, 1], "adds up to 2, but its n is 3"),
+        ("MultivariateNormal(loc=0, covariance=1 - eye", [0, 0], "must be positive definite"),
+        ("MultivariateNormal(loc=0, covariance=exp(effect) * (1 + eye)", [0, 0], "must be symmetric"),
+        ("MultivariateNormal(loc=0, cholesky=exp(mu) + eye", [0, 0], "must be 0 above its diagonal"),
+    ],
+)
+def test_faulty_vectors(load, family, y, message):
+    with pytest.raises(InputError, match=message):
+        load(f'eye = group.position == group.twin.position\nm.observe("y", {family}, over=group))', {"y": y})
 
 
 LATENT = 'with case: z = m.sample("z", Bernoulli(p=0.5))\n'

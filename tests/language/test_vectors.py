@@ -7,7 +7,10 @@ import pytest
 from scipy import stats
 from scipy.special import betaln
 
-from crossbayes import Problem, Settings, log_density
+from crossbayes import Problem, Settings, infer, log_density, simulate, solve
+from crossbayes.agreement import against
+from crossbayes.drawing import graph
+from crossbayes.errors import InputError, UnsupportedError
 from crossbayes.language import (
     LKJ,
     Beta,
@@ -25,7 +28,9 @@ from crossbayes.language import (
     Ordered,
     Uniform,
 )
-from crossbayes.math import cholesky, exp, matmul, solve, total, transpose
+from crossbayes.math import cholesky, exp, matmul, minimum, total, transpose
+from crossbayes.math import solve as solve_for
+from crossbayes.sweeps.fingerprint import fingerprint
 
 DATA = {
     "alpha": [0.05, 2.0, 1.0, 7.5],
@@ -158,7 +163,7 @@ def algebra(m, row, k, alpha, x):
     length = m.sample("length", STANDARD)
     kernel = exp(-exp(length) * (x - x[k.twin.position]) ** 2) + 0.1 * (k.position == k.twin.position)
     factor = cholesky(kernel, k)
-    parts = matmul(factor, alpha, k) + solve(kernel, alpha, k) + solve(factor, alpha * length, k, lower=True)
+    parts = matmul(factor, alpha, k) + solve_for(kernel, alpha, k) + solve_for(factor, alpha * length, k, lower=True)
     m.factor("algebra", total(x * (parts + matmul(matmul(transpose(factor, k), kernel, k), alpha, k)), k))
 
     def density(v):
@@ -245,3 +250,149 @@ def test_every_sampler_has_that_density(backend):
     np.testing.assert_allclose(found.value, wanted.value, rtol=1e-10)
     for name in point:
         np.testing.assert_allclose(found.gradient[name], wanted.gradient[name], rtol=1e-8, atol=1e-9, err_msg=name)
+
+
+def repeated(declare, members=4, rows=20_000, data=None):
+    """Many independent draws of the variable x. The plate of repeats comes after that of its members."""
+    m = Model()
+    k, row = m.plate("k", members), m.plate("row", rows)
+    with row:
+        declare(m, k)
+    m.sample("spare", STANDARD)
+    truth, simulated = simulate(m, data or {})
+    return np.moveaxis(truth["x"], -1, 0) if "x" in truth else simulated["x"]
+
+
+def has_distribution(draws, distribution):
+    return stats.kstest(draws, distribution.cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("add", [Model.sample, Model.observe])
+def test_simulated_shares(add):
+    x = repeated(lambda m, k: add(m, "x", Dirichlet(concentration=0.05 + k.position, over=k)))
+    np.testing.assert_allclose(x.sum(axis=1), 1)
+    assert all(has_distribution(x[:, i], stats.beta(0.05 + i, 6.15 - i)) for i in range(4))
+
+
+def test_a_sparse_dirichlet_of_many_categories_stays_finite():
+    m = Model()
+    k = m.plate("k")
+    m.observe("counts", Multinomial(probs=m.sample("p", Dirichlet(concentration=0.05, over=k)), n=200, over=k))
+    truth, data = simulate(m, {"k": 500})
+    assert truth["p"].sum() == pytest.approx(1) and data["counts"].sum() == 200
+    found = density_at(Problem(m, data), {"p_free": np.random.default_rng(0).normal(0, 300, 499)}, "exact")
+    assert np.isfinite(found.value).all() and np.isfinite(found.gradient["p_free"]).all()
+
+
+@pytest.mark.parametrize(
+    ("base", "scipys"),
+    [
+        (STANDARD, stats.norm()),
+        (Exponential(rate=1), stats.expon()),
+        (STANDARD.at_most(1), stats.truncnorm(-np.inf, 1)),
+        (Uniform(low=2, high=5), stats.uniform(2, 3)),
+    ],
+)
+def test_simulated_order_statistics(base, scipys):
+    x = repeated(lambda m, k: m.sample("x", Ordered(base, over=k)))
+    assert all(has_distribution(scipys.cdf(x[:, i]), stats.beta(i + 1, 4 - i)) for i in range(4))
+
+
+def test_unlike_members_are_simulated_given_their_order():
+    x = repeated(lambda m, k: m.sample("x", Ordered(Normal(loc=-k.position, scale=1), over=k)), members=2)
+    assert has_distribution(x[:, 1] - x[:, 0], stats.truncnorm(0.5**0.5, np.inf, loc=-1, scale=2**0.5))
+
+
+def test_simulated_correlations():
+    x = repeated(lambda m, k: m.sample("x", LKJ(concentration=1.5, over=k)))
+    assert all(has_distribution(x[:, i, j], stats.beta(2.5, 2.5, -1, 2)) for i, j in zip(*BELOW, strict=True))
+
+
+def test_simulated_normals_counts_and_bounds():
+    def normal(m, k):
+        covariance = 1 + minimum(k.position, k.twin.position)
+        m.observe("x", MultivariateNormal(loc=k.position, covariance=covariance, over=k))
+
+    x, places = repeated(normal), np.arange(4)
+    white = np.linalg.solve(np.linalg.cholesky(1 + np.minimum.outer(places, places)), (x - places).T)
+    assert has_distribution(white.ravel(), stats.norm()) and abs(np.cov(white) - np.eye(4)).max() < 0.04
+    x = repeated(lambda m, k: m.observe("x", Multinomial(probs=k.position, n=12, over=k)))
+    assert (x.sum(axis=1) == 12).all() and abs(x.mean(axis=0) - 2 * places).max() < 0.05
+    x = repeated(lambda m, k: m.sample("x", Uniform(low=0, high=m.sample("top", Gamma(shape=2, rate=1)))))
+    assert has_distribution(x, stats.expon())
+
+
+def test_a_constrained_variable_is_fixed_by_its_own_values():
+    problem = assemble(shares, normals)[0]
+    fixed = {"p": SHARES[1], "R": 0.5 + 0.5 * np.eye(4)}
+    truth = simulate(problem.spec, DATA, fixed=fixed).truth
+    assert list(truth) == ["weight", "p", "q", "eta", "R", "L", "effect"]
+    assert all(np.allclose(truth[name], value, rtol=1e-12) for name, value in fixed.items())
+    for wrong in ({"p": 0.3}, {"R": np.ones((4, 4))}, {"L": fixed["R"]}):
+        with pytest.raises(InputError, match="outside the support"):
+            simulate(problem.spec, DATA, fixed=wrong)
+    with pytest.raises(InputError, match="give its Multinomial an n"):
+        simulate(problem.spec, {"alpha": ALPHA, "x": X})
+
+
+def test_a_factor_cannot_be_simulated_and_is_in_the_fingerprint():
+    def spec(weight):
+        m = Model()
+        x = m.sample("x", STANDARD)
+        if weight:
+            m.factor("tilt", weight * x)
+        return m.build()
+
+    assert len({fingerprint(spec(weight), ["x"]) for weight in (0, 1, 2)}) == 3
+    assert infer(spec(2), {}, settings=Settings(backend="exact")).mean("x") == pytest.approx(2)
+    with pytest.raises(UnsupportedError, match="its factor tilt"):
+        simulate(spec(1), {})
+
+
+def test_bounds_that_move_on_the_exact_backend():
+    m = Model()
+    a = m.sample("a", Uniform(low=0, high=1))
+    m.sample("b", Flat().between(0, 1 - a))  # uniform on the triangle
+    posterior = infer(m, {}, settings=Settings(backend="exact"))
+    assert posterior.names == ["a", "b"]
+    np.testing.assert_allclose([posterior.mean("a"), posterior.mean("b")], 1 / 3, rtol=1e-6)
+
+
+@cache
+def fitted():
+    m = Model("known")
+    k = m.plate("k")
+    m.observe("counts", Multinomial(probs=m.sample("p", Dirichlet(concentration=0.5, over=k)), over=k))
+    m.sample("R", LKJ(concentration=2, over=k))
+    m.sample("cuts", Ordered(Uniform(low=0, high=1), over=k))
+    return solve(Problem(m, {"k": list("abc"), "counts": [4, 0, 9]}), Settings(backend="numpyro", chains=2, jobs=1))
+
+
+def test_results_show_the_variables_as_they_were_written():
+    posterior = fitted()
+    summary = posterior.summary()
+    assert list(summary["quantity"][[0, 4, 14]]) == ["p[a]", "R[a,b]", "cuts[c]"] and len(summary["mean"]) == 15
+    wanted = np.concatenate([np.array([4.5, 0.5, 9.5]) / 14.5, np.eye(3).ravel(), [0.25, 0.5, 0.75]])
+    assert (abs(summary["mean"] - wanted) <= 4 * np.nan_to_num(summary["mcse"])).all()
+    assert posterior.to_datatree().posterior["R"].dims == ("chain", "draw", "k", "k_twin")
+    nodes = graph(assemble(shares)[0].spec)
+    assert [(node.name, node.caption, node.parents) for node in nodes if node.name == "p"] == [
+        ("p", "Dirichlet", ("alpha",))
+    ]
+    assert not any("free" in name for node in nodes for name in (node.name, *node.parents))
+
+
+@pytest.mark.ci
+def test_draws_from_elsewhere_are_judged_by_the_written_variables():
+    problem, rng, shape = fitted().problem, np.random.default_rng(0), (4, 4000)
+    # By rejection: uniform correlations that are positive definite, in proportion to their determinant.
+    matrices = np.triu(rng.uniform(-1, 1, (100_000, 3, 3)), 1)
+    matrices += matrices.swapaxes(1, 2) + np.eye(3)
+    matrices = matrices[rng.random(len(matrices)) < np.linalg.det(matrices)][:16_000].reshape(*shape, 3, 3)
+    draws = {"p": rng.dirichlet([4.5, 0.5, 9.5], shape), "R": matrices, "cuts": np.sort(rng.random((*shape, 3)))}
+    settings = Settings(backend="numpyro", jobs=1)
+    assert against(problem, {name: x.round(4) for name, x in draws.items()}, settings).verdict == "agree"
+    assert against(problem, draws | {"p": rng.dirichlet([5, 1, 10], shape)}, settings).verdict == "disagree"
+    for wrong in ({"p": 2 * draws["p"]}, {"cuts": draws["cuts"][..., ::-1]}):
+        with pytest.raises(InputError, match="breaks the constraint"):
+            against(problem, draws | wrong, settings)

@@ -8,7 +8,7 @@ import numpy as np
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import compare_pair, divergences, draws_of, fit_on
 from crossbayes.agreement.jumps import missed_mode
-from crossbayes.agreement.outside import Draws, read_draws
+from crossbayes.agreement.outside import Draws, from_written, read_written
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.rounding import Rounding
 from crossbayes.agreement.showcase import Showcase
@@ -33,20 +33,24 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
     """
     settings = settings or Settings.load()
     report = Report(title=title or f"the model {problem.spec.name}", settings=None)
-    theirs, subject = read_draws(draws, problem, report.notes), "the draws"
+    given, diverging = read_written(draws, problem, report.notes)
+    theirs, subject = from_written(problem, given, diverging), "the draws"
     chains, length = theirs.diverging.shape
-    report.notes.append(f"Read {chains} chain{'s' * (chains > 1)} of {length:,} draws of {', '.join(theirs.values)}.")
+    names = list(given)
+    report.notes.append(f"Read {chains} chain{'s' * (chains > 1)} of {length:,} draws of {', '.join(names)}.")
     absent = [site.name for site in problem.spec.discretes if site.name not in theirs.values]
     report.unchecked += [f"{name}, of which there are no draws" for name in absent]
-    roundings = {site.name: Rounding.of(theirs.values[site.name]) for site in problem.spec.parameters}
-    written, unreliable = _rounded(theirs, list(theirs.values), roundings), ""
+    roundings = {site.shown_name: Rounding.of(given[site.shown_name]) for site in problem.spec.parameters}
+    written, unreliable = _rounded(theirs, names, roundings), ""
 
-    if reference := reference_for(Case("", problem), report, settings.seed, roundings):
+    # The exact posterior knows a constrained variable by its coordinates, which are not what was rounded.
+    is_blurred = any(site.stands_for and roundings[site.shown_name] != Rounding() for site in problem.spec.parameters)
+    if not is_blurred and (reference := reference_for(Case("", problem), report, settings.seed, roundings)):
         name, ours, evidence = str(EXACT), reference.exact, reference.compare(written, only_given=True)
     else:
         name, ours = _long_run(problem, settings, report)
         subject = f"{subject} and {name}"
-        evidence = compare_pair(written, _rounded(ours, list(theirs.values), roundings), only_given=True)
+        evidence = compare_pair(written, _rounded(ours, names, roundings), only_given=True)
         if mode := missed_mode(ours, ours.settings.seed):
             unreliable = f"{name} misses {mode}, so it is no reference"
         elif divergent := divergences(ours.diverging):
@@ -55,7 +59,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
     judgement, coarse = decide(evidence), _note_rounding(ours, roundings, report)
     if unreliable or (coarse and judgement.verdict != "disagree"):
         judgement = Judgement(verdict="inconclusive", reason=unreliable or coarse)
-    report.showcase = Showcase("", {"the draws": theirs, name: ours}, list(theirs.values))
+    report.showcase = Showcase("", {"the draws": theirs, name: ours}, names)
     report.findings.append(Finding("posterior", subject, judgement))
     return report
 
@@ -75,7 +79,7 @@ def _long_run(problem: Problem, settings: Settings, report: Report) -> tuple[str
 
 def _rounded(posterior: SampledPosterior, names: Sequence[str], roundings: Mapping[str, Rounding]) -> SampledPosterior:
     values = {name: roundings.get(name, Rounding())(posterior.draws(name)) for name in names}
-    return SampledPosterior(posterior.problem, posterior.settings, values, posterior.diverging)
+    return from_written(posterior.problem, values, posterior.diverging)
 
 
 def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], report: Report) -> str:
@@ -86,6 +90,7 @@ def _note_rounding(reference: Posterior, roundings: Mapping[str, Rounding], repo
             continue
         low, centre, high = reference.quantile(name, [0.16, 0.5, 0.84]).reshape(3, -1)
         steps, spreads = rounding.step(centre), (high - low) / 2
+        spreads = np.where(spreads > 0, spreads, np.inf)  # such as the diagonal of a correlation matrix
         worst = np.argmax(steps / spreads)
         if steps[worst] > _NOTICEABLE_STEP * spreads[worst]:
             text = (

@@ -17,6 +17,8 @@ from crossbayes.inference.binding import numbers
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
+from crossbayes.ir.expr import by_draw
+from crossbayes.ir.graph import substitute
 from crossbayes.ir.spec import Site
 from crossbayes.reading import Sheet, factorise, read_sheet
 from crossbayes.reading.sources import read_bytes
@@ -28,6 +30,10 @@ _Chain: TypeAlias = dict[str, Array]
 """Each variable, of shape (draw, *plates), and last whether each draw diverged."""
 
 FEWEST_DRAWS = 4
+_FAR = 100.0
+"""The free coordinate of a value that is at an end of its range."""
+_LEEWAY = 0.2
+"""By how many SDs rounding may take draws off their constraint."""
 
 _CHAIN_COLUMNS = ("chain", ".chain", "chain__")
 _ORDER_COLUMNS = ("draw", "iteration", ".iteration", "iter", "iter__", ".draw", "draw__")
@@ -45,7 +51,11 @@ def read_draws(source: Draws, problem: Problem, notes: list[str] | None = None) 
     Every continuous parameter is needed. Discrete variables and divergences are read if they are there.
     What the user should know of the reading is added to `notes`.
     """
-    notes = [] if notes is None else notes
+    return from_written(problem, *read_written(source, problem, [] if notes is None else notes))
+
+
+def read_written(source: Draws, problem: Problem, notes: list[str]) -> tuple[dict[str, Array], Array]:
+    """The draws of each variable as the user wrote it, and whether each draw diverged."""
     if problem.shape:
         raise InputError("draws can be judged against a single fit, not a grid")
     if isinstance(source, Mapping):
@@ -67,7 +77,38 @@ def read_draws(source: Draws, problem: Problem, notes: list[str] | None = None) 
     notes[:] = dict.fromkeys(notes)
     values = {name: np.stack([chain[name][-shortest:] for chain in chains]) for name in chains[0]}
     diverging = values.pop(_DIVERGING) != 0
+    _check_constraints(from_written(problem, values, diverging), values)
+    return values, diverging
+
+
+def from_written(problem: Problem, draws: Mapping[str, Array], diverging: Array) -> SampledPosterior:
+    """From draws of the variables as the user wrote them, such as a simplex, to draws of their free coordinates."""
+    spec, values = problem.spec, dict(draws)
+    for site, shown in ((site, site.stands_for) for site in spec.sites if site.stands_for):
+        leaves = {each.leaf: values[each.name] for each in (*spec.parameters, *spec.discretes) if each.name in values}
+        leaves[shown.leaf] = values.pop(shown.name)
+        if absent := shown.inverse.variables - leaves.keys():
+            raise InputError(
+                f"the range of {shown.name} depends on {min(map(repr, absent))}, of which there are no draws"
+            )
+        points = {by_draw(leaf): x.reshape(diverging.size, *x.shape[2:]) for leaf, x in leaves.items()}
+        free = problem.evaluator.given(points).blockwise(substitute(shown.inverse, {x: by_draw(x) for x in leaves}))
+        # Rounding may have made a share 0, or two ordered values equal.
+        values[site.name] = np.nan_to_num(free, posinf=_FAR, neginf=-_FAR).reshape(diverging.shape + free.shape[1:])
     return SampledPosterior(problem, Settings(), values, diverging)
+
+
+def _check_constraints(posterior: SampledPosterior, draws: Mapping[str, Array]) -> None:
+    """Free coordinates exist only for values that meet the constraint, so others come back from them changed."""
+    for shown in (site.stands_for for site in posterior.problem.spec.sites if site.stands_for):
+        given = draws[shown.name]
+        allowed = _LEEWAY * given.std(axis=(0, 1)).max()
+        if (is_off := ~(abs(posterior.draws(shown.name) - given) <= allowed)).any():
+            chain, draw = np.argwhere(is_off)[0, :2] + 1
+            raise InputError(
+                f"draw {draw} of chain {chain} is no value of {shown.name}, which is {shown.family}: it breaks the "
+                "constraint, so it comes from another model or was written with too few digits"
+            )
 
 
 def _from_file(path: Path, problem: Problem, notes: list[str]) -> list[_Chain]:
@@ -249,11 +290,11 @@ def _from_arrays(source: str, given: Mapping[str, ArrayLike], problem: Problem) 
 
 
 def _latent(problem: Problem) -> tuple[Site, ...]:
-    return (*problem.spec.parameters, *problem.spec.discretes)
+    return tuple(site.outline for site in (*problem.spec.parameters, *problem.spec.discretes))
 
 
 def _needed(problem: Problem) -> list[str]:
-    return [site.name for site in problem.spec.parameters or problem.spec.discretes]
+    return [site.shown_name for site in problem.spec.parameters or problem.spec.discretes]
 
 
 def _require_parameters(source: str, found: Collection[str], names: list[str], problem: Problem) -> None:

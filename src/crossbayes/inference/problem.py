@@ -46,7 +46,7 @@ class Problem:
         like: "Problem | None" = None,
     ) -> None:
         self.written = spec = as_spec(spec)
-        """The spec as it was given. `spec` is the same one unless observations are missing, and then adapted to that."""
+        """The spec as it was given. `spec` is the same one, or one adapted to missing observations."""
         self.data, self.labels = resolve_labels(spec, data, labels or {})
         incomplete, broken = missing_values(spec, {key: x for key, x in self.data.items() if key not in (grid or {})})
         self.spec = spec = with_gaps(spec, incomplete, broken) if incomplete else spec

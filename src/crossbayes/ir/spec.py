@@ -119,6 +119,13 @@ class Site:
         return self.stands_for.value if self.stands_for else self.leaf
 
     @property
+    def outline(self) -> "Site":
+        """The site with the name and the plates of the variable that the user wrote, for reading or drawing it."""
+        if not (shown := self.stands_for):
+            return self
+        return replace(self, name=shown.name, value=shown.leaf, plates=shown.leaf.axes)
+
+    @property
     def leaf(self) -> Expr:
         assert isinstance(self.value, Expr)
         return self.value

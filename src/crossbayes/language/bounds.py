@@ -20,6 +20,7 @@ from crossbayes.ir.functions import where
 from crossbayes.ir.spec import Site
 from crossbayes.language.coordinates import Rescaled
 from crossbayes.language.discrete import Binomial
+from crossbayes.language.families import Limited
 from crossbayes.language.plates import Scope
 
 
@@ -78,4 +79,6 @@ def with_fixed_bounds(site: Site, scope: Scope) -> Site:
     if isinstance(base, Discrete):
         raise SpecError("the ends of a discrete latent variable's range must be numbers or data")
     free = variable_leaf(scope.unused_name(f"{site.name}_free"), site.plates)
-    return Rescaled(base).site(site.name, type(base).__name__, free, site.origin)
+    return Rescaled(base).site(
+        site.name, type(base.base if isinstance(base, Limited) else base).__name__, free, site.origin
+    )

@@ -11,11 +11,14 @@ from crossbayes.ir.distribution import Discrete, Distribution, Scalar
 from crossbayes.ir.domains import Domain, Requirement, is_finite, is_whole
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import ONE, Expr, position, walk
-from crossbayes.ir.functions import integers, maximum, minimum, place_before, sum_over
+from crossbayes.ir.functions import integers, largest, maximum, minimum, place_before, sin, spread, sum_over
 from crossbayes.ir.graph import factors, substitute, terms
 from crossbayes.ir.spec import Data, Site
+from crossbayes.ir.transforms import constrain
+from crossbayes.language.matrices import transposed
 from crossbayes.language.plates import Scope
 
+_ASYMMETRY = 1e-10
 MAX_PAIRS = 10_000_000
 """Summing out a variable that is reached through an index pairs each of its members with each place in the index."""
 
@@ -74,7 +77,32 @@ class Checks:
         for node in walk(expr):
             if node.op is ops.TAKE and node.attr in self.scope.sizes:
                 self._index(node.args[0], node.args[1], node.attr)
+            elif node.op is ops.CHOLESKY:
+                self._symmetric(node.args[0], *node.attr)
+            elif node.op is ops.SOLVE:
+                self.lower_triangular(node.args[0], *node.attr)
         return expr
+
+    def lower_triangular(self, matrix: Expr, rows: Axis, columns: Axis) -> None:
+        if matrix.op is not ops.CHOLESKY:
+            is_stray = (position(columns) > position(rows)) & (abs(self._at_some_point(matrix)) > 0)
+            self.require(Requirement(~is_stray, f"in {self.name}, a Cholesky factor must be 0 above its diagonal", ()))
+
+    def _symmetric(self, matrix: Expr, rows: Axis, columns: Axis) -> None:
+        """Otherwise one framework would read its lower half, one would average it, and one would stop."""
+        matrix = self._at_some_point(matrix)
+        is_unlike = abs(matrix - transposed(matrix, rows, columns)) > _ASYMMETRY * largest(abs(matrix))
+        self.require(Requirement(~is_unlike, f"in {self.name}, a matrix to factorise must be symmetric", ()))
+
+    def _at_some_point(self, expr: Expr) -> Expr:
+        """With no two parameters alike, so that what holds there is likely to hold everywhere."""
+        point = {}
+        for number, site in enumerate(self.sites, 1):
+            if site.value in expr.variables and isinstance(site.distribution, Scalar):
+                free = sin(sum((position(axis) * math.sqrt(2 + i) for i, axis in enumerate(site.plates)), ONE * number))
+                value = site.scalar.support[0] if isinstance(site.distribution, Discrete) else constrain(site, free)[0]
+                point[site.leaf] = spread(value, site.plates)
+        return substitute(expr, point)
 
     def _prior(self, expr: Expr) -> Scalar | None:
         priors = (site.distribution for site in self.sites if site.value is expr and not site.observed)

@@ -6,6 +6,7 @@ continuous, and used                y ~ D;  f(y)                y' = y, or y_mis
 discrete, and used                  y ~ D;  f(y)                y' ~ D is latent, and ranges from y to y where known
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -61,11 +62,12 @@ class PartlyKnown(Adjusted, Discrete):
 
     @property
     def support(self) -> tuple[Expr, Expr]:
-        low, high = (where(self.is_missing, end, self.known) for end in self.base.support)
+        low, high = (where(self.is_missing, end, self.known) if is_finite(end) else end for end in self.base.support)
         return low, high
 
     def log_density(self, x: Expr) -> Expr:
-        return self.base.log_density(x)
+        density = self.base.log_density(x)
+        return density if is_finite(self.support[1]) else where(self.is_missing | (x == self.known), density, -math.inf)
 
 
 @lru_cache(maxsize=64)  # compiled forms are kept by spec, so the same gaps must give the same one
@@ -98,7 +100,7 @@ def with_gaps(spec: Spec, incomplete: frozenset[str], broken_vectors: frozenset[
 
 
 def _treated(site: Site, scope: Scope, *, is_needed: bool) -> tuple[Gaps, list[Site]]:
-    """The sites that take the place of an observed one. `is_needed` says whether its missing values enter the density."""
+    """The sites that replace an observed one. `is_needed` says whether its missing values enter the density."""
     gaps = Gaps.of(site.leaf)
     known, is_missing = gaps.known, gaps.is_missing
     base, problem = site.scalar, f"{site.origin}: {site.name} has missing values"

@@ -140,6 +140,7 @@ class MultivariateNormal(Multivariate):
         self._check(line, as_expr(self.loc), rows)
         self._check(line, matrix, rows, columns)
         factor = matrix if self.covariance is None else functions.cholesky(matrix, rows, columns)
+        line.checks.lower_triangular(factor, rows, columns)
         normal = members.MultivariateNormal(
             as_expr(self.loc), factor, _rows=rows, _columns=columns, _from_last=self._from_last(line)
         )
