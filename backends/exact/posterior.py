@@ -30,7 +30,7 @@ from crossbayes.ir.functions import where
 from crossbayes.ir.graph import combines_members, substitute
 from crossbayes.ir.pmf import Pmf
 from crossbayes.ir.spec import Site
-from crossbayes.ir.transforms import constrain, unconstrain
+from crossbayes.ir.transforms import constrain, reverses, unconstrain
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.results.posterior import Posterior, Quantity
 
@@ -99,13 +99,14 @@ class Integrated(Posterior):
         """The probability that a continuous parameter is at most `value`, of shape (*grid, *plates)."""
         site = self._parameter(name)
         low, high = (self._mapped(site, end, 0) for end in site.scalar.support)
-        return self._free_cdf(site, self._mapped(site, unconstrain(site, _PLACE), np.clip(value, low, high)))
+        share = self._free_cdf(site, self._mapped(site, unconstrain(site, _PLACE), np.clip(value, low, high)))
+        return 1 - share if reverses(site) else share
 
     def quantile(self, quantity: Quantity, probability: ArrayLike) -> Array:
         if (site := self._parameters.get(self.expression(quantity))) is None:
             return super().quantile(quantity, probability)
         with budget(progress=self._progress) as allowed:
-            free = [self._free_quantile(site, p, allowed) for p in np.ravel(probability)]
+            free = [self._free_quantile(site, 1 - p if reverses(site) else p, allowed) for p in np.ravel(probability)]
         each = [self._mapped(site, constrain(site, _PLACE)[0], x) for x in free]
         return np.reshape(each, np.shape(probability) + each[0].shape)
 

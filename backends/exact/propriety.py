@@ -35,7 +35,7 @@ def requiring_propriety(problem: Problem, blocks: tuple[Block, ...]) -> Iterator
     for site in flat:
         if _has_level_tail(problem, blocks, site):
             raise FitError(
-                f"{site.origin}: the posterior is improper, since {site.name} has a flat prior and the "
+                f"{site.origin}: the posterior is improper, since {site.shown_name} has a flat prior and the "
                 "likelihood does not rule out ever larger values; give it a proper prior"
             )
     try:
@@ -43,7 +43,7 @@ def requiring_propriety(problem: Problem, blocks: tuple[Block, ...]) -> Iterator
     except FitError as error:
         if not flat:
             raise
-        names = ", ".join(site.name for site in flat)
+        names = ", ".join(site.shown_name for site in flat)
         raise type(error)(f"{error}. First check that the flat prior of {names} leaves a proper posterior") from None
 
 

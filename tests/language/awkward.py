@@ -24,6 +24,12 @@ class Exact:
     sqrt, maximum, minimum = map(staticmethod, (mpmath.sqrt, max, min))
 
     @staticmethod
+    def normal_cdf(x):
+        with mpmath.workdps(60):  # for the lesser tail, that is plenty, and far quicker
+            tail = mpmath.ncdf(-abs(x))
+        return 1 - tail if x > 0 else tail
+
+    @staticmethod
     def where(condition, if_true, if_false):
         return if_true if condition else if_false
 
@@ -124,6 +130,14 @@ LOGS = {
     "many_degrees": Case([9], [1.5], "StudentT", lambda xp, a, h, x: {"df": x + 9 * h, "loc": a, "scale": h}),
     "sharp_beta": Case([9], [0.4], "Beta", lambda xp, a, h, x: {"a": x * h, "b": 20 * (1 - xp.sigmoid(a))}),
 }
+FAR = [-30, -9, 0, 9, 30]
+PROBITS = {
+    "probit": binary(lambda xp, a, h, x: xp.normal_cdf(a * x), FAR),
+    "probit_complement": binary(lambda xp, a, h, x: 1 - xp.normal_cdf(a * x - h), FAR),
+    "probit_guessing": binary(lambda xp, a, h, x: 0.25 + 0.75 * xp.normal_cdf(a * x), FAR),
+    "probit_band": binary(lambda xp, a, h, x: xp.normal_cdf(a * x + h) - xp.normal_cdf(a * x - h), FAR),
+    "probit_of_log_dose": at_zero(lambda xp, a, h, x: xp.normal_cdf(a + h * xp.log(x))),
+}
 RANGES = {
     "p_above_one": Case([0, 9], [4, 1], "Binomial", lambda xp, a, h, x: {"n": 4, "p": xp.exp(-x - 1) + h / 2}),
     "p_below_zero": Case([1], [0], "Bernoulli", lambda xp, a, h, x: {"p": 0.3 + 0.2 * a * x}),
@@ -133,7 +147,7 @@ RANGES = {
     "undefined_mean": Case([1], [0.3], "Normal", lambda xp, a, h, x: {"loc": xp.log(h + a * x), "scale": 1}),
 }
 """Each is in range at the first of `POINTS`, and out of it at the last."""
-CASES = ZEROS | LOGS | RANGES
+CASES = ZEROS | LOGS | PROBITS | RANGES
 POINTS = [(0.7, -0.4), (1.3, 0.5), (-2.1, 0.6)]
 """Of a and log h."""
 

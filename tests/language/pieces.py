@@ -15,14 +15,20 @@ from crossbayes import math as cm
 from crossbayes.language import (
     Bernoulli,
     Beta,
+    BetaBinomial,
     Binomial,
     Categorical,
     DiscreteUniform,
     Exponential,
+    Flat,
     Gamma,
+    HalfFlat,
+    Hypergeometric,
     Model,
     NegativeBinomial,
     Normal,
+    OrderedLogit,
+    OrderedProbit,
     Poisson,
     Uniform,
 )
@@ -303,6 +309,93 @@ def coupled_latents(m, data):
     return lambda v: np.log(given(0, v["use"]) + given(1, v["use"]))
 
 
+def trigonometry(m, data):
+    def formula(xp, atan, a, x):
+        return xp.sin(a * x) + xp.cos(a + x) + xp.tan(a / 4) + xp.tanh(a * x) + atan(a - x)
+
+    a = standard(m, "sin")
+    with m.plate("angle"):
+        m.observe("normal_log_odds", Normal(loc=formula(cm, cm.atan, a, m.data("cos")) + cm.normal_cdf(a), scale=2))
+    x, y = np.array([0.3, -7.0, 9]), [1, -1, 0.5]
+    data |= {"cos": x, "normal_log_odds": y}
+    return lambda v: (
+        normal(v["sin"]) + normal(y, formula(np, np.arctan, v["sin"], data["cos"]) + special.ndtr(v["sin"]), 2).sum()
+    )
+
+
+def along_a_plate(m, data):
+    """Logits and cutpoints along a plate, and the functions that combine its members."""
+    with m.plate("option") as option:
+        worth, gap = standard(m, "worth"), m.sample("gap", Exponential(rate=2))
+    with m.plate("shopper"):
+        with option:
+            utility = worth * m.data("appeal") + 900
+        m.observe("bought", Categorical(logits=utility))
+        m.observe("kept", Categorical(probs=cm.softmax(utility, option)))
+        mood = cm.logsumexp(utility, option) - 900
+        m.observe("stars", OrderedProbit(loc=mood, cutpoints=cm.cumsum(gap, option)))
+        m.observe("grade", OrderedLogit(loc=mood, cutpoints=cm.cumsum(gap, option)).censored(high=2))
+    appeal, rows = np.array([[1, 2, 0.5], [0, -1, 3], [2, 2, 1], [1, 0, 0]]), np.arange(4)
+    data |= {
+        "appeal": appeal,
+        "bought": [0, 2, 1, 1],
+        "kept": [1, 1, 0, 2],
+        "stars": [0, 3, 2, 1],
+        "grade": [2, 0, 1, 2],
+    }
+
+    def log_density(v):
+        utility, cuts = v["worth"] * appeal, np.array([-np.inf, *v["gap"].cumsum(), np.inf])
+        shares, mood = special.log_softmax(utility, 1), logsumexp(utility, 1, keepdims=True)
+        stars, grades = np.diff(special.ndtr(cuts - mood)), np.diff(special.expit(cuts[[0, 1, 2, 4]] - mood))
+        each = shares[rows, data["bought"]] + shares[rows, data["kept"]]
+        each += np.log(stars[rows, data["stars"]] * grades[rows, data["grade"]])
+        return normal(v["worth"]).sum() + stats.expon.logpdf(v["gap"], scale=0.5).sum() + each.sum()
+
+    return log_density
+
+
+def limits(m, data):
+    """Flat priors, bounds that move, limits by row, and censoring of what has been truncated."""
+    level, spread = m.sample("level", Flat()), m.sample("spread", HalfFlat())
+    floor = m.sample("floor", Flat().at_most(0.1))
+    with m.plate("reading"):
+        m.observe("above", Normal(loc=level, scale=spread).at_least(floor))
+        m.observe("timed", Normal(loc=level, scale=spread).between(0, 4).censored(low=0.5, high=m.data("deadline")))
+        m.observe("tally", Poisson(rate=spread).at_least(1).censored(high=3))
+    data |= {"above": [0.2, 1, 3], "timed": [0.5, 2, 3.5], "deadline": [1, 2, 9], "tally": [1, 3, 2]}
+
+    def log_density(v):
+        whole, counts = stats.norm(v["level"], v["spread"]), stats.poisson(v["spread"])
+        timed = stats.truncnorm(*(np.array([0, 4]) - v["level"]) / v["spread"], v["level"], v["spread"])
+        total = (whole.logpdf(data["above"]) - whole.logsf(v["floor"])).sum()
+        total += timed.logcdf(0.5) + timed.logsf(2) + timed.logpdf(3.5)
+        return total + counts.logpmf([1, 2]).sum() + counts.logsf(2) - 3 * counts.logsf(0)
+
+    return log_density
+
+
+def limits_under_a_sum(m, data):
+    """A censored count whose rate may be 0, and counts whose ranges a latent variable sets."""
+    p = m.sample("share_seen", Uniform(low=0, high=1))
+    with m.plate("lake"):
+        stock = m.sample("stock", DiscreteUniform(low=0, high=6))
+        m.observe("bites", Poisson(rate=stock * p).censored(high=2))
+        m.observe("netted", BetaBinomial(n=stock, a=p, b=2))
+        m.observe("tagged", Hypergeometric(population=stock + 1, successes=2, draws=3))
+        m.observe("landed", Binomial(n=stock, p=p).at_least(2))
+    data |= {"bites": [0, 2, 1], "netted": [0, 3, 1], "tagged": [2, 0, 1], "landed": [2, 3, 2]}
+
+    def log_density(v):
+        p, stock = v["share_seen"], np.arange(2, 7)[:, None]
+        bites = np.where([0, 1, 0], stats.poisson.sf(1, stock * p), stats.poisson.pmf(data["bites"], stock * p))
+        rest = stats.betabinom.pmf(data["netted"], stock, p, 2) * stats.hypergeom.pmf(data["tagged"], stock + 1, 2, 3)
+        landed = stats.binom.pmf(data["landed"], stock, p) / stats.binom.sf(1, stock, p)
+        return np.log((bites * rest * landed).sum(0) / 7).sum()
+
+    return log_density
+
+
 def _each(role, families):
     return {f"{name}_{role.__name__}": partial(role, name) for name in families}
 
@@ -320,6 +413,8 @@ GROUPS = {
     "latents": _each(as_latent, FINITE | MORE_FINITE),
     "switches": _named(indexed_components, switched_prior, structural_zeros, own_ranges, indexed_latent),
     "structure": _named(arithmetic, crossed_plates, coupled_latents),
+    "functions": _named(trigonometry, along_a_plate),
+    "limits": _named(limits, limits_under_a_sum),
     "names": _named(awkward_names),
 }
 PIECES = {name: piece for group in GROUPS.values() for name, piece in group.items()}

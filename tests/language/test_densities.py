@@ -59,11 +59,12 @@ def test_exact(name):
 
 
 def cases():
+    newer = ("more", "functions", "limits")
     for backend in ("numpyro", "stan", "pymc"):
         for group in GROUPS:
             for discrete in ("marginalise", "enumerate")[: 1 + (group in ("latents", "switches"))]:
-                is_large = group in ("latents", "cut", "cut_counts") or (group, backend) == ("more", "pymc")
-                quick = group == "families" or (backend == "numpyro" and not is_large and group != "more")
+                is_large = group in ("latents", "cut", "cut_counts") or (group in newer and backend == "pymc")
+                quick = group == "families" or (backend == "numpyro" and not is_large and group not in newer)
                 longer = pytest.mark.slow if is_large else pytest.mark.ci
                 yield pytest.param(group, backend, discrete, marks=() if quick else longer)
 

@@ -47,6 +47,9 @@ def batches():
         for first in range(5):
             marks = pytest.mark.slow if first else pytest.mark.ci
             yield pytest.param("pymc", group[first::5], id=f"pymc-{label}-{first}", marks=marks)
+    for backend in ("numpyro", "stan", "pymc"):
+        marks = pytest.mark.ci if backend == "numpyro" else pytest.mark.slow
+        yield pytest.param(backend, list(awkward.PROBITS), id=f"{backend}-probits", marks=marks)
 
 
 @pytest.mark.parametrize(("backend", "names"), list(batches()))

@@ -7,6 +7,7 @@ rank of the truth among the draws is uniform. So this can catch a mistake that e
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from crossbayes.inference.tasks import run_tasks
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.functions import spread
+from crossbayes.ir.spec import Spec
 from crossbayes.results.diagnostics import ess_bulk
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.system.terminal import progress_bar
@@ -89,6 +91,8 @@ def calibrate(
     if template.shape:
         raise InputError("calibration needs a single fit, not a grid")
     load_backend(settings.backend)  # one that is not installed is an error, and no verdict
+    if obstacle := obstacle_to_calibration(template.spec):
+        return Calibration({}, level, f"it was not run, because {obstacle}")
     if settings.backend == "exact":  # its draws are independent
         settings = replace(settings, chains=1, draws=KEPT)
     elif (settings.chains or 1) * settings.draws < KEPT:
@@ -109,6 +113,17 @@ def calibrate(
         doubt = f"{troubles[0]} ({len(troubles)} of {simulations} simulations have trouble)"
     names = ranked[0] if ranked else ()
     return Calibration({name: np.array([ranks[name] for ranks in ranked]) for name in names}, level, doubt)
+
+
+def obstacle_to_calibration(spec: Spec) -> str:
+    """Why data cannot be simulated from the priors, or "" if they can."""
+    flat = (
+        f"{site.shown_name} has a flat prior, which cannot be simulated"
+        for site in spec.parameters
+        if not site.scalar.is_proper
+    )
+    factors = (f"the factor {factor.name} cannot be simulated" for factor in spec.factors)
+    return next(chain(flat, factors), "")
 
 
 def check_simulations(count: int) -> None:

@@ -12,10 +12,11 @@ import numpy as np
 
 from crossbayes.agreement.joint import JointDensity
 from crossbayes.errors import CrossbayesError
-from crossbayes.inference.problem import Problem
 from crossbayes.inference.simulation import simulate_sites
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.distribution import Scalar
+from crossbayes.ir.spec import Site
+from crossbayes.language import Cauchy
 from crossbayes.results.draws import SampledPosterior
 
 MOST_MEMBERS = 50
@@ -24,6 +25,7 @@ _STARTS, _JUMPS, _PRIOR_DRAWS = 400, 8, 400
 _PILES = {100: 0.075, 1000: 0.035}
 """For the draws cut into so many equal bins, a share of the jumps that chance all but never puts into one."""
 _DRAWS_PER_BIN = 4
+_WIDENING = 30
 _MOST_WORK = 1_000_000_000
 
 
@@ -31,7 +33,7 @@ def missed_mode(posterior: SampledPosterior, seed: int = 0) -> str:
     """Where the draws of a single fit miss a mode, or "" if none is found."""
     problem, rng = posterior.problem, np.random.default_rng([seed, _STARTS])
     try:
-        prior = _prior_draws(problem, rng)
+        prior = _prior_draws(posterior, rng)
     except CrossbayesError:
         return ""
     density, sites = JointDensity(problem), problem.spec.parameters
@@ -57,10 +59,18 @@ def missed_mode(posterior: SampledPosterior, seed: int = 0) -> str:
     return ""
 
 
-def _prior_draws(problem: Problem, rng: np.random.Generator) -> dict[str, Array]:
-    """Each of shape (member, draw)."""
-    spec = problem.spec
-    latent = tuple(site for site in spec.sites if not site.observed and isinstance(site.distribution, Scalar))
+def _prior_draws(posterior: SampledPosterior, rng: np.random.Generator) -> dict[str, Array]:
+    """Each of shape (member, draw). A wide Cauchy round the posterior stands in for a flat prior."""
+    problem, spec = posterior.problem, posterior.problem.spec
+
+    def proper(site: Site) -> Site:
+        if site.scalar.is_proper:
+            return site
+        draws = posterior.values[site.name]
+        wide = Cauchy(loc=float(np.median(draws)), scale=_WIDENING * float(draws.std()))
+        return replace(site, distribution=wide.between(*site.scalar.support))
+
+    latent = tuple(proper(site) for site in spec.sites if not site.observed and isinstance(site.distribution, Scalar))
     prior = replace(spec, sites=latent, factors=(), requirements=())
     truths = [simulate_sites(prior, problem.data, rng).truth for _ in range(_PRIOR_DRAWS)]
     return {

@@ -9,7 +9,7 @@ from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
-from crossbayes.agreement.calibration import calibrate, check_simulations
+from crossbayes.agreement.calibration import calibrate, check_simulations, obstacle_to_calibration
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
 from crossbayes.agreement.jumps import missed_mode
@@ -71,7 +71,10 @@ def agree(
     targets = _check_posteriors(workload, targets, report, level - for_calibration, progress) if targets else []
 
     calibrated = list(dict.fromkeys([*([] if report.pairwise else [EXACT]), *targets])) if simulations else []
-    if not simulations:
+    if obstacle := obstacle_to_calibration(workload.template.spec):
+        calibrated = []
+        report.unchecked.append(f"calibration, because {obstacle}")
+    elif not simulations:
         report.unchecked.append("calibration, which needs simulations")
     for target in calibrated:
         announce(f"Calibrating {target}")

@@ -28,7 +28,7 @@ _CPP = """
 """
 _USED_BY_GENERATED_CODE = """
     dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt pytensor range recur self special term value
-    weigh_rows
+    weigh_rows beta_log_odds gamma_log_odds integrate_decay normal_log_odds
 """
 _RESERVED = frozenset([*keyword.kwlist, *_STAN.split(), *_CPP.split(), *_USED_BY_GENERATED_CODE.split()])
 _RESERVED_FORMS = re.compile(

@@ -45,9 +45,6 @@ def stabilise(spec: Spec, holds: Holds) -> Spec:
             if site.observed and (checks or has_log_link or density is not plain):
                 factors.append(Factor(site.name, density, site.plates))
                 continue
-        elif site.observed and any(end.variables for end in site.distribution.support):
-            factors.append(Factor(site.name, density, site.plates))  # NumPyro's own density ignores its support
-            continue
         sites.append(replace(site, stable_density=density))
     return replace(spec, sites=tuple(sites), factors=tuple(factors), range_checks=range_checks)
 

@@ -131,6 +131,11 @@ def _can_be_drawn(site: Site, evaluator: Evaluator, data: Mapping[str, Any]) -> 
 
 
 def _draw(rng: np.random.Generator, site: Site, value: Lookup) -> Array:
+    if not site.scalar.is_proper:
+        name = site.shown_name
+        raise UnsupportedError(
+            f"{site.origin}: {name} has a flat prior, which has no draws; give fixed={{{name!r}: ...}}"
+        )
     try:
         return value(0) + site.scalar.draw(rng, value)
     except ValueError as error:

@@ -54,6 +54,11 @@ class Distribution:
             object.__setattr__(self, name, as_expr(getattr(self, name)))
 
     @property
+    def label(self) -> str:
+        """What messages call it."""
+        return type(self).__name__
+
+    @property
     def arguments(self) -> dict[str, Expr]:
         return {name: getattr(self, name) for name in self.domains}
 

@@ -70,7 +70,8 @@ def beta_log_odds(a: Array, b: Array, logit_x: Array) -> Array:
     # The greater of x and 1 - x has lost its digits, so mirror the function where that is x.
     sign, lesser = np.where(logit_x < 0, 1, -1), scipy_special.expit(-np.abs(logit_x))
     a, b = np.where(sign > 0, a, b), np.where(sign > 0, b, a)
-    below, above = scipy_special.betainc(a, b, lesser), scipy_special.betaincc(a, b, lesser)
+    below = scipy_special.betainc(a, b, lesser)
+    above = scipy_special.betaincc(a, b, lesser, out=np.array(1 - below), where=below > 0.99)  # it is far slower
     return np.asarray(sign * _log_odds(below, above, special.beta_log_odds, a, b, sign * logit_x))
 
 

@@ -197,7 +197,9 @@ ASINH = elementwise("asinh", np.arcsinh, lambda y, x: [1 / SQRT(1 + x**2)], incr
 
 # The logit of a CDF, which holds both of its tails to full precision.
 NORMAL_LOG_ODDS = elementwise("normal_log_odds", kernels.normal_log_odds, lambda y, x: [NORMAL_SLOPE(x)], increasing)
-NORMAL_SLOPE = elementwise("normal_log_odds_slope", kernels.normal_log_odds_slope, None, bounds.least_at_zero)
+NORMAL_SLOPE: Operation = elementwise(
+    "normal_log_odds_slope", kernels.normal_log_odds_slope, None, bounds.least_at_zero
+)
 GAMMA_LOG_ODDS = elementwise("gamma_log_odds", kernels.gamma_log_odds, _gamma_partials, bounds.monotone(-1, 1))
 """Of the shape and log x."""
 BETA_LOG_ODDS = elementwise("beta_log_odds", kernels.beta_log_odds, _beta_partials, bounds.monotone(-1, 1, 1))

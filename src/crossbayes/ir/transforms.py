@@ -6,10 +6,16 @@ from crossbayes.ir.functions import exp, log, logit, sigmoid, softplus
 from crossbayes.ir.spec import Site
 
 
+def reverses(site: Site) -> bool:
+    """Whether the parameter falls as its unconstrained value rises, as it does below an upper end alone."""
+    low, high = site.scalar.support
+    return is_finite(high) and not is_finite(low)
+
+
 def constrain(site: Site, free: Expr) -> tuple[Expr, Expr]:
     """The parameter at the unconstrained value `free`, and the log of the Jacobian."""
     low, high = site.scalar.support
-    if is_finite(high) and not is_finite(low):
+    if reverses(site):
         return high - exp(free), free
     if is_finite(high):
         return low + (high - low) * sigmoid(free), log(high - low) - softplus(free) - softplus(-free)

@@ -119,8 +119,11 @@ class Checks:
             for within_end in (value >= low, value <= high):
                 holds &= ONE if within_end.variables else within_end
         else:
-            holds, ends = distribution.contains(value), ", which ranges from {} to {}" * is_finite(low)
-        message = f"{self.name} = {{}} is impossible under {type(distribution).__name__}{ends}"
+            holds, ends = (
+                distribution.contains(value),
+                ", which ranges from {} to {}" * (is_finite(low) or is_finite(high)),
+            )
+        message = f"{self.name} = {{}} is impossible under {distribution.label}{ends}"
         self.require(Requirement(holds, message, (value, low, high) if ends else (value,)))
 
     def _parameter(self, site: Site, role: str, argument: Expr, domain: Domain) -> None:

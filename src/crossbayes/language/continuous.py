@@ -225,10 +225,7 @@ class Uniform(ContinuousFamily):
         return [*super().requirements(owner), ordered(owner, self.low, self.high, strictly=True)]
 
     def log_density(self, x: Expr) -> Expr:
-        low, high = self.support
-        if low.variables or high.variables:
-            return where(self.contains(x) & (low < high), -log(high - low), -math.inf)
-        return -log(high - low)
+        return -log(self.high - self.low)
 
     def log_odds(self, x: Expr) -> Expr:
         return log(x - self.low) - log(self.high - x)
@@ -331,8 +328,8 @@ class Flat(ContinuousFamily):
     standard: ClassVar[bool] = False
 
     @property
-    def is_proper(self) -> bool:
-        return False
+    def is_flat(self) -> bool:
+        return True
 
     def log_density(self, x: Expr) -> Expr:
         return ZERO

@@ -4,17 +4,18 @@ A family gives its CDF as log odds, log P(X <= x) - log P(X > x). That one numbe
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
-from crossbayes.errors import SpecError, UnsupportedError
+from crossbayes.errors import SpecError
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Level
 from crossbayes.ir.distribution import Continuous, Discrete, Lookup, Scalar
-from crossbayes.ir.domains import Parameter, Requirement, is_finite, is_whole, ordered
+from crossbayes.ir.domains import Domain, Parameter, Requirement, is_finite, is_whole, ordered
 from crossbayes.ir.expr import ONE, ZERO, Expr, Operand, apply, as_expr
 from crossbayes.ir.functions import (
     IMPOSSIBLE,
@@ -30,6 +31,8 @@ from crossbayes.ir.functions import (
 )
 from crossbayes.language.inversion import draw_by_inversion, draw_from_list
 
+Kind = TypeVar("Kind", "ContinuousFamily", "DiscreteFamily")
+
 NEVER, ALWAYS = as_expr(IMPOSSIBLE), as_expr(-IMPOSSIBLE)
 """The log odds of the CDF below and above the support. They are finite, so that gradients are."""
 _SHORT_SUM = 100
@@ -44,24 +47,38 @@ def log_mass_between(lower: Expr, upper: Expr) -> Expr:
 
 
 @dataclass(frozen=True, eq=False)
-class Family(Scalar):
-    def at_least(self, low: Operand) -> "Family":
+class Family(Scalar, Generic[Kind]):
+    @property
+    def is_flat(self) -> bool:
+        """Whether its density is 1, whatever its range."""
+        return False
+
+    @property
+    def is_proper(self) -> bool:
+        return not self.is_flat or all(is_finite(end) and not end.variables for end in self.support)
+
+    def at_least(self, low: Operand) -> Kind:
         """Drop the values below `low`, and renormalise."""
         return self.between(low, math.inf)
 
-    def at_most(self, high: Operand) -> "Family":
+    def at_most(self, high: Operand) -> Kind:
         """Drop the values above `high`, and renormalise."""
         return self.between(self.support[0], high)
 
-    def between(self, low: Operand, high: Operand) -> "Family":
+    def between(self, low: Operand, high: Operand) -> Kind:
         """Keep `low` to `high`, both included, and renormalise."""
-        return (Truncated if isinstance(self, Discrete) else TruncatedContinuous)(self, as_expr(low), as_expr(high))
+        limited: Callable[..., Any] = Truncated if isinstance(self, Discrete) else TruncatedContinuous
+        return cast(Kind, limited(self, as_expr(low), as_expr(high)))
 
-    def censored(self, *, low: Operand = -math.inf, high: Operand = math.inf) -> "Family":
+    def censored(self, *, low: Operand = -math.inf, high: Operand = math.inf) -> Kind:
         """Values beyond a limit are recorded as the limit, so an observation there stands for "there or beyond"."""
-        if not self.is_proper:
-            raise SpecError("a flat distribution cannot be censored")
-        return (Censored if isinstance(self, Discrete) else CensoredContinuous)(self, as_expr(low), as_expr(high))
+        limited: Callable[..., Any] = Censored if isinstance(self, Discrete) else CensoredContinuous
+        return cast(Kind, limited(self, as_expr(low), as_expr(high)))
+
+    def declare(self, name: str, plates: Axes, *, observed: bool) -> Expr:
+        if observed and self.is_flat:
+            raise SpecError("a flat distribution is only a prior; for an input with no distribution, use m.data(...)")
+        return super().declare(name, plates, observed=observed)
 
     def log_odds(self, x: Expr) -> Expr | None:
         """logit P(X <= x), where that is neither 0 nor 1. None if only a sum over the support gives it."""
@@ -99,12 +116,12 @@ class Family(Scalar):
 
 
 @dataclass(frozen=True, eq=False)
-class ContinuousFamily(Family, Continuous):
+class ContinuousFamily(Family["ContinuousFamily"], Continuous):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class DiscreteFamily(Family, Discrete):
+class DiscreteFamily(Family["DiscreteFamily"], Discrete):
     def log_mass(self, low: Expr, high: Expr) -> Expr:
         least, greatest = self.support
         low, high = _greater(least, low), _lesser(greatest, high)
@@ -131,14 +148,17 @@ class DiscreteFamily(Family, Discrete):
 
 
 @dataclass(frozen=True, eq=False)
-class Limited(Family):
+class Limited(Family[Kind]):
     """The family `base`, truncated or censored."""
 
-    base: Family
+    base: Family[Kind]
     low: Expr
     high: Expr
     standard: ClassVar[bool] = False
     is_censored: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        """The arguments belong to `base`."""
 
     @property
     def support(self) -> tuple[Expr, Expr]:
@@ -154,6 +174,22 @@ class Limited(Family):
         return low, high
 
     @property
+    def is_flat(self) -> bool:
+        return self.base.is_flat
+
+    @property
+    def label(self) -> str:
+        return f"{'censored' if self.is_censored else 'truncated'} {self.base.label}"
+
+    @property
+    def domains(self) -> dict[str, Domain]:  # type: ignore[override]
+        return self.base.domains
+
+    @property
+    def arguments(self) -> dict[str, Expr]:
+        return self.base.arguments
+
+    @property
     def parameters(self) -> list[Parameter]:
         return self.base.parameters
 
@@ -164,18 +200,14 @@ class Limited(Family):
         return self.base.contains(x) & (x >= self.low) & (x <= self.high)
 
     def _requirements(self, owner: str, verb: str) -> list[Requirement]:
-        message, is_discrete = f"{owner} can only be {verb} at a whole number, not {{}}", isinstance(self, Discrete)
-        ends = [Requirement(is_whole(end), message, (end,)) for end in (self.low, self.high) if is_discrete]
-        return [*self.base.requirements(owner), *ends]
+        message = f"{owner} can only be {verb} at a whole number, not {{}}"
+        counts = (self.low, self.high) if isinstance(self, Discrete) else ()
+        return [*self.base.requirements(owner), *(Requirement(is_whole(end), message, (end,)) for end in counts)]
 
 
 @dataclass(frozen=True, eq=False)
-class _Truncated(Limited):
-    @property
-    def is_proper(self) -> bool:
-        return self.base.is_proper or all(is_finite(end) and not end.variables for end in self.support)
-
-    def between(self, low: Operand, high: Operand) -> Family:
+class _Truncated(Limited[Kind]):
+    def between(self, low: Operand, high: Operand) -> Kind:
         upper = minimum(self.high, high) if is_finite(self.high) else as_expr(high)
         if isinstance(self, Discrete):  # journals know it in this form
             return self.base.between(maximum(self.low, low), upper)
@@ -186,12 +218,7 @@ class _Truncated(Limited):
         return [*self._requirements(owner, "truncated"), order]
 
     def log_density(self, x: Expr) -> Expr:
-        density = self.base.log_density(x) - self.base.log_mass(*self._ends)
-        if not (self.low.variables or self.high.variables):
-            return density
-        low, high = self.support
-        is_inside = (x >= low) & (x <= high)
-        return where(is_inside & (low < high) if isinstance(self, Continuous) else is_inside, density, -math.inf)
+        return self.base.log_density(x) - self.base.log_mass(*self._ends)
 
     def log_mass(self, low: Expr, high: Expr) -> Expr:
         least, greatest = self._ends
@@ -199,7 +226,7 @@ class _Truncated(Limited):
 
     def draw(self, rng: np.random.Generator, value: Lookup) -> Array:
         if not self.is_proper:
-            raise UnsupportedError("a flat prior cannot be simulated")
+            return self.base.draw(rng, value)  # which refuses
         low, high = self.support
         if (value(low) > value(high)).any():
             raise ValueError("its lower bound is above its upper bound")
@@ -207,23 +234,23 @@ class _Truncated(Limited):
 
 
 @dataclass(frozen=True, eq=False)
-class Truncated(_Truncated, DiscreteFamily):
+class Truncated(_Truncated[DiscreteFamily], DiscreteFamily):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class TruncatedContinuous(_Truncated, ContinuousFamily):
+class TruncatedContinuous(_Truncated[ContinuousFamily], ContinuousFamily):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class _Censored(Limited):
+class _Censored(Limited[Kind]):
     is_censored: ClassVar[bool] = True
 
-    def between(self, low: Operand, high: Operand) -> Family:
+    def between(self, low: Operand, high: Operand) -> Kind:
         raise SpecError("truncate before censoring, as in Normal(...).at_least(0).censored(high=10)")
 
-    def censored(self, *, low: Operand = -math.inf, high: Operand = math.inf) -> Family:
+    def censored(self, *, low: Operand = -math.inf, high: Operand = math.inf) -> Kind:
         return self.base.censored(low=_greater(self.low, as_expr(low)), high=_lesser(self.high, as_expr(high)))
 
     def declare(self, name: str, plates: Axes, *, observed: bool) -> Expr:
@@ -249,12 +276,12 @@ class _Censored(Limited):
 
 
 @dataclass(frozen=True, eq=False)
-class Censored(_Censored, DiscreteFamily):
+class Censored(_Censored[DiscreteFamily], DiscreteFamily):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class CensoredContinuous(_Censored, ContinuousFamily):
+class CensoredContinuous(_Censored[ContinuousFamily], ContinuousFamily):
     pass
 
 
