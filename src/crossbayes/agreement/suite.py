@@ -13,8 +13,8 @@ from crossbayes.agreement.calibration import calibrate, check_simulations, obsta
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
 from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.outside import from_written, read_draws
 from crossbayes.agreement.parity import Expected, check_parity
-from crossbayes.agreement.published import posterior_from, relabelled
 from crossbayes.agreement.report import Check, Finding, Report
 from crossbayes.agreement.rounding import Rounding
 from crossbayes.agreement.showcase import Showcase
@@ -70,7 +70,8 @@ def agree(
     for_calibration = level * _CALIBRATION_SHARE * bool(simulations)
     targets = _check_posteriors(workload, targets, report, level - for_calibration, progress) if targets else []
 
-    calibrated = list(dict.fromkeys([*([] if report.pairwise else [EXACT]), *targets])) if simulations else []
+    has_exact = not (report.pairwise or any(case.published for case in workload.cases))
+    calibrated = list(dict.fromkeys([*([EXACT] if has_exact else []), *targets])) if simulations else []
     if obstacle := obstacle_to_calibration(workload.template.spec):
         calibrated = []
         report.unchecked.append(f"calibration, because {obstacle}")
@@ -181,7 +182,9 @@ def _check_posteriors(
     inner, outer = (one_core, settings) if by_case else (settings, one_core)
 
     def compare(case: Case) -> _Compared:
-        return _compare(case, targets, inner, reference_for(case, report, settings.seed), show=case is cases[-1])
+        is_settled = case.published and EXACT not in targets
+        reference = None if is_settled else reference_for(case, report, settings.seed)
+        return _compare(case, targets, inner, reference, show=case is cases[-1])
 
     evidence: dict[str, list[Evidence]] = defaultdict(list)
     errors: dict[Target, Exception] = {}
@@ -221,8 +224,7 @@ def reference_for(
         return Reference(case.problem, case.name, roundings, seed=seed)
     except Exception as error:
         if not report.pairwise:
-            others = f"{_PUBLISHED} alone" if case.published else "each other"
-            report.notes.append(f"Samplers are compared with {others}, because {cause_of(error).split(';')[0]}.")
+            report.notes.append(f"Samplers are compared with each other, because {cause_of(error).split(';')[0]}.")
             report.unchecked.append("posteriors against exact, which gave none")
             if not isinstance(error, UnsupportedError | FitError):  # those are its ways of refusing
                 report.findings.append(_failed("posterior", str(EXACT), error))
@@ -238,7 +240,7 @@ def _compare(
     errors: dict[Target, Exception] = {}
     for target in targets if reference else (target for target in targets if target != EXACT):
         try:
-            posterior = relabelled(draws_of(fit_on(case.problem, target.configure(settings))), case)
+            posterior = _relabelled(draws_of(fit_on(case.problem, target.configure(settings))), case)
             if reference:
                 evidence[str(target)] = reference.compare(posterior)
             posteriors[str(target)] = posterior
@@ -250,9 +252,8 @@ def _compare(
     index = middle(case.problem)
     typical = {name: each[index] if index else each for name, each in posteriors.items() if index not in each.failures}
     if case.published:
-        typical[_PUBLISHED] = published = relabelled(posterior_from(case.published, case.problem), case)
-        exact = {str(EXACT): draws_of(reference.exact)} if reference else {}
-        for name, posterior in (exact | posteriors).items():
+        typical[_PUBLISHED] = published = _relabelled(read_draws(case.published, case.problem), case)
+        for name, posterior in posteriors.items():
             evidence[f"{name} and {_PUBLISHED}"] = compare_pair(posterior, published, case.name, only_given=True)
     elif not reference and len(posteriors) > 1:
         # If the samplers agree, what one misses they all miss.
@@ -269,3 +270,12 @@ def _compare(
     spec, label = case.problem.spec, Evidence(case.name, setting_of(case.problem, index)).label
     names = [site.name for site in (*spec.parameters, *spec.discretes)]
     return _Compared(evidence, errors, Showcase(label, shown, names))
+
+
+def _relabelled(posterior: SampledPosterior, case: Case) -> SampledPosterior:
+    """Draws of discrete variables are dropped, since they name the old places. They are drawn afresh when needed."""
+    if not case.relabel:
+        return posterior
+    draws = {site.shown_name: posterior.draws(site.shown_name) for site in case.problem.spec.parameters}
+    values = from_written(case.problem, {**draws, **case.relabel(draws)}, posterior.diverging).values
+    return SampledPosterior(case.problem, posterior.settings, values, posterior.diverging)

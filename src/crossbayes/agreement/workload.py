@@ -42,7 +42,8 @@ class Case(NamedTuple):
     name: str
     problem: Problem
     published: Mapping[str, Array] | None = None
-    """For a single fit, trusted draws of every continuous parameter, each of shape (chain, draw, *plates)."""
+    """For a single fit, trusted draws of every continuous parameter, each of shape (chain, draw, *plates). They take
+    the place of the exact posterior, and their own Monte Carlo error is allowed for."""
     relabel: Callable[[Mapping[str, Array]], Mapping[str, Array]] | None = None
     """For a mixture whose parts can swap places: takes draws of the continuous parameters, and puts the parts of each
     draw in one order. Samplers are then compared on those, since each chain keeps whichever order it began in."""
