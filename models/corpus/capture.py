@@ -99,7 +99,7 @@ def _with_unseen_species(data: Data) -> Data:
 ENTRIES = (
     Entry("M0_data-M0_model", constant_capture),
     Entry("Mt_data-Mt_model", capture_by_occasion),
-    Entry("Mh_data-Mh_model", capture_by_animal),
+    Entry("Mh_data-Mh_model", capture_by_animal, length=3),
     Entry("Survey_data-Survey_model", survey_returns),
     Entry("butterfly-multi_occupancy", occupancy, _with_unseen_species),
 )

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from crossbayes import Settings
+from crossbayes import Problem, Settings
+from crossbayes.agreement import Probe
 from crossbayes.agreement.joint import JointDensity
+from crossbayes.agreement.parity import Expected
 from crossbayes.ir.expr import by_draw
 from crossbayes.ir.transforms import constrain
-from crossbayes.models.corpus import ENTRIES, FAMILIES, PosteriorDatabase, problem_of
+from crossbayes.models.corpus import ENTRIES, FAMILIES, PosteriorDatabase, markov, problem_of
 from crossbayes.results.draws import SampledPosterior
 from tests.corpus import oracles
 
@@ -54,3 +56,9 @@ def test_every_posterior_is_there_with_its_family_parameters_and_reference(poste
         assert entry in FAMILIES[row["family"]]
         assert sum(np.prod(problem.shape_of(site.leaf)) for site in problem.spec.parameters) == int(row["parameters"])
         assert (database.reference_draws(entry.name) is not None) == (row["reference_draws"] == "yes")
+
+
+def test_the_density_of_a_markov_chain_is_not_lost_to_rounding():
+    """Its first step compares -1e30 + log p with -1e30, which 50 bits cannot decide."""
+    problem = Problem(markov.two_levels(), {"y": [3.1, 2.5, 9.8, 10.4, 3.3]})
+    assert Expected(Probe("", problem)).telling.all()

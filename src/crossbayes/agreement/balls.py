@@ -60,7 +60,14 @@ def _comparison(holds: Callable[[arb, arb], bool], fails: Callable[[arb, arb], b
 
 
 def _where(condition: arb, a: arb, b: arb) -> arb:
-    return b if condition.is_zero() else a if condition != 0 else UNKNOWN
+    """Where rounding leaves the condition open, the result is a ball round both branches."""
+    if condition.is_zero() or condition != 0:
+        return b if condition.is_zero() else a
+    return a.union(b) if condition.is_finite() and a.is_finite() and b.is_finite() else UNKNOWN
+
+
+def _truth(condition: arb) -> arb:
+    return NOUGHT if condition.is_zero() else UNIT if condition != 0 else _EITHER
 
 
 KERNELS: dict[Operation, Kernel] = {
@@ -106,10 +113,7 @@ KERNELS: dict[Operation, Kernel] = {
     ops.LT: _comparison(operator.lt, operator.ge),
     ops.LE: _comparison(operator.le, operator.gt),
     ops.EQ: _comparison(lambda a, b: a == b or (a is b and not a.is_nan()), operator.ne),
-    ops.WHERE: Kernel(
-        _where,
-        (None, lambda y, c, a, b: NOUGHT if c.is_zero() else UNIT, lambda y, c, a, b: UNIT if c.is_zero() else NOUGHT),
-    ),
+    ops.WHERE: Kernel(_where, (None, lambda y, c, a, b: _truth(c), lambda y, c, a, b: 1 - _truth(c))),
 }
 
 
