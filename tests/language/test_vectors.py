@@ -241,7 +241,7 @@ def test_the_density_is_scipys_with_the_jacobian(piece):
 
 
 @pytest.mark.parametrize(
-    "backend", ["numpyro", *(pytest.param(each, marks=pytest.mark.ci) for each in ("stan", "pymc"))]
+    "backend", ["numpyro", *(pytest.param(each, marks=pytest.mark.slow) for each in ("stan", "pymc"))]
 )
 def test_every_sampler_has_that_density(backend):
     problem, _ = assemble(*PIECES)
@@ -368,6 +368,7 @@ def fitted():
     return solve(Problem(m, {"k": list("abc"), "counts": [4, 0, 9]}), Settings(backend="numpyro", chains=2, jobs=1))
 
 
+@pytest.mark.ci
 def test_results_show_the_variables_as_they_were_written():
     posterior = fitted()
     summary = posterior.summary()

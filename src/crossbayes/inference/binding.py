@@ -95,7 +95,7 @@ def missing_values(spec: Spec, data: Mapping[str, Any]) -> tuple[frozenset[str],
 
 def _floats(value: Any) -> Array:
     if np.ma.isMaskedArray(value):
-        return np.asarray(value.astype(float).filled(np.nan))
+        return np.asarray(np.ma.filled(value.astype(float), np.nan))
     try:
         return np.array(value, dtype=float)
     except (TypeError, ValueError):

@@ -180,7 +180,7 @@ class Gaps(Rescaled):
         drawn, done = value(0), np.array(False)
         for _ in range(_MOST_PROPOSALS):
             drawn = np.where(done, drawn, self.base.draw(rng, value))
-            done = (np.diff(drawn, axis=self._from_last) > 0).all(axis=self._from_last, keepdims=True)
+            done = np.asarray((np.diff(drawn, axis=self._from_last) > 0).all(axis=self._from_last, keepdims=True))
             if done.all():
                 return drawn
         raise UnsupportedError("cannot simulate an ordered vector whose members are almost never in order")

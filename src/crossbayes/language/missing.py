@@ -73,8 +73,9 @@ class PartlyKnown(Adjusted, Discrete):
 @lru_cache(maxsize=64)  # compiled forms are kept by spec, so the same gaps must give the same one
 def with_gaps(spec: Spec, incomplete: frozenset[str], broken_vectors: frozenset[str]) -> Spec:
     """`incomplete` names the variables with missing values, and `broken_vectors` those that lack part of a vector."""
-    names = {*(item.name for item in (*spec.data, *spec.sites, *spec.factors, *spec.plates)), *spec.reports}
-    scope = Scope(names | set(spec.latent), dict(spec.plates), dict(spec.derived_plates))
+    groups = (spec.data, spec.sites, spec.factors, spec.plates)
+    names = {item.name for group in groups for item in group}.union(spec.reports, spec.latent)
+    scope = Scope(names, dict(spec.plates), dict(spec.derived_plates))
     sites, swaps, gaps = list[Site](), dict[Expr, Expr](), dict[str, Gaps]()
     requirements = list(spec.requirements)
     for written in spec.sites:

@@ -107,7 +107,7 @@ class Ordered(Multivariate):
     its support gives the ends.
     """
 
-    distribution: Continuous
+    distribution: Scalar
 
     def _site(self, line: Declaration) -> Site:
         axis, plates = self.over.axis, union(line.plates, [self.over.axis])
