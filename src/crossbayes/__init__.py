@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crossbayes.errors import CrossbayesError, FitWarning
-    from crossbayes.fitting import emit, infer, log_density, native, solve
+    from crossbayes.fitting import emit, infer, log_density, native, prior_predictive, solve
     from crossbayes.inference.problem import Problem
     from crossbayes.inference.settings import Settings
     from crossbayes.inference.simulation import simulate
+    from crossbayes.inference.tables import read_data
     from crossbayes.partitions.spectra import Spectra
     from crossbayes.reporting.table import Table
     from crossbayes.results.posterior import Posterior
@@ -25,12 +26,14 @@ __all__ = [
     "infer",
     "log_density",
     "native",
+    "prior_predictive",
+    "read_data",
     "simulate",
     "solve",
 ]
 _MODULES = (
     *("errors", "inference.settings", "partitions.spectra", "reporting.table", "inference.problem"),
-    *("results.posterior", "fitting", "inference.simulation"),
+    *("results.posterior", "fitting", "inference.simulation", "inference.tables"),
 )
 
 

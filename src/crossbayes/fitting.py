@@ -1,40 +1,93 @@
 """Fitting any spec on any backend."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.backend import Density, Emitted, load_backend
-from crossbayes.errors import FitError, FitWarning, InputError
-from crossbayes.inference.problem import Problem
+from crossbayes.errors import FitError, FitWarning, InputError, SetupError, UnsupportedError
+from crossbayes.inference.loading import Given, load_data
+from crossbayes.inference.problem import Problem, as_spec
 from crossbayes.inference.settings import Settings
 from crossbayes.language import Model, Spec
 from crossbayes.results.out_of_range import range_violation
 from crossbayes.results.posterior import Posterior
+from crossbayes.results.predictive import Predictions, from_prior
+from crossbayes.system.terminal import note
+
+Result = TypeVar("Result")
+
+SAMPLERS = ("numpyro", "pymc", "stan")
+"""In the order that they are tried. Stan is last, since its first use may install a compiler."""
 
 
 def infer(
     spec: Spec | Model,
-    data: Mapping[str, Any],
+    data: Given,
     settings: Settings | None = None,
     *,
     grid: Mapping[str, ArrayLike] | None = None,
     progress: bool = False,
 ) -> Posterior:
-    """The posterior of a spec given its data: `solve` of the `Problem` that they make."""
-    return _with_warnings(solve(Problem(spec, data, grid), settings, progress=progress, warn=False))
+    """The posterior of a spec given its data: values by name, a DataFrame, or the path of a table or of JSON.
+
+    Where the settings name no backend it is `exact`, or a sampler if `exact` cannot fit the model quickly.
+    """
+    spec = as_spec(spec)
+    problem = Problem(spec, load_data(spec, data), grid)
+    posterior = on_a_suitable_backend(
+        problem, settings or Settings.load(), lambda chosen: solve(problem, chosen, progress=progress, warn=False)
+    )
+    return _with_warnings(posterior)
+
+
+def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[Settings], Result]) -> Result:
+    """Do the work with these settings. If they name no backend and `exact` refuses it, say so and use a sampler."""
+    try:
+        return work(settings)
+    except (UnsupportedError, FitError) as error:
+        if settings.names_backend or not problem.spec.parameters:
+            raise
+        refusal = str(error).partition("; choose ")[0]
+    missing = []
+    for name in SAMPLERS:
+        try:
+            load_backend(name)
+        except SetupError as error:
+            missing.append(error)
+        else:
+            note(f"Using {name}, since exact does not suit this model: {refusal}")
+            return work(replace(settings, backend=name))
+    raise SetupError(f"this model needs a sampler ({refusal}), and {missing[0]}")
+
+
+def prior_predictive(
+    spec: Spec | Model, data: Given, *, draws: int = 1000, seed: int = 0, names: Iterable[str] = ()
+) -> Predictions:
+    """Draws from the priors, and of the data that they imply, each of shape (1, draw, *plates).
+
+    Args:
+        spec: The model.
+        data: As for `infer`. Observations set the sizes alone, and may be left out.
+        draws: How many.
+        seed: The same seed gives the same draws.
+        names: The variables and reports that are wanted. The default is all of them.
+    """
+    spec, _ = as_spec(spec), Settings(draws=draws, seed=seed)  # which checks them
+    return from_prior(spec, load_data(spec, data), (1, draws), seed, {}, [names] if isinstance(names, str) else names)
 
 
 def solve(
     problem: Problem, settings: Settings | None = None, *, progress: bool = False, warn: bool = True
 ) -> Posterior:
-    """Fit a problem. Without `settings`, the environment and `crossbayes.toml` decide.
+    """Fit a problem, on `exact` unless a backend is named.
 
-    `progress` shows a bar on a terminal. Each of `Posterior.warnings` is issued as a `FitWarning`, unless `warn` is
-    false because the caller reports them in its own way.
+    Without `settings`, the environment and `crossbayes.toml` decide. `progress` shows a bar on a terminal. Each of
+    `Posterior.warnings` is issued as a `FitWarning`, unless `warn` is false because the caller reports them.
     """
     settings = (settings or Settings.load()).with_default_chains(4)
     try:

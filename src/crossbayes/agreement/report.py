@@ -13,7 +13,7 @@ from crossbayes.agreement.evidence import Evidence
 from crossbayes.agreement.showcase import Showcase
 from crossbayes.agreement.verdicts import EXIT_STATUS, LEVEL, Judgement, Verdict, worst_verdict
 from crossbayes.inference.settings import Settings
-from crossbayes.reporting.table import Table
+from crossbayes.reporting.table import Table, paragraphs
 from crossbayes.system.terminal import printable
 
 Check = Literal["density", "posterior", "calibration"]
@@ -92,6 +92,9 @@ class Report:
         return f"{self.brief()}\n\n{printable(self.headline)}"
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self.brief()._repr_html_() + paragraphs(self.headline)
 
     def html(self) -> str:
         """One self-contained page."""

@@ -2,7 +2,7 @@
 
 import argparse
 
-from crossbayes.cli.fit_model import fit_model
+from crossbayes.cli.fit_model import add_model_options, fit_model
 from crossbayes.cli.inputs import add_inputs, counts_from, input_paths, refuse
 from crossbayes.cli.options import add_output, add_settings, output_path, protect_inputs, settings_from, write_table
 from crossbayes.errors import InputError
@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--plot-together", action="store_true", default=None, help="draw all the curves on one pair of axes"
     )
     group.add_argument("--save", type=output_path, metavar="FILE", help="keep the rows, priors and versions as JSON")
+    add_model_options(parser)
     add_settings(parser)
     add_output(parser)
 
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
         refuse(args, ["at", "variant", "plot", "plot_bag", "plot_together", "save"], "goes with FILE, not with --model")
         fit_model(args, settings)
     elif args.file is not None:
+        refuse(args, ["predict"], "goes with --model")
         _fit_counts(args, settings)
     else:
         raise InputError("give FILE, a table of counts, or --model (see crossbayes fit --help)")

@@ -2,30 +2,48 @@
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from crossbayes.cli.inputs import problem_from
-from crossbayes.cli.options import write_table
+from crossbayes.cli.options import protect_inputs, write_table
 from crossbayes.inference.settings import Settings
 from crossbayes.system.terminal import note
 
+if TYPE_CHECKING:
+    from crossbayes.reporting.table import Table
+    from crossbayes.results.posterior import Posterior
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("with --model", "--out FILE.nc writes the whole fit, for ArviZ.")
+    group.add_argument("--predict", metavar="FILE", help="new data: the table is then of the predictions for them")
+
 
 def fit_model(args: argparse.Namespace, settings: Settings) -> None:
-    from crossbayes.fitting import solve
+    from crossbayes.fitting import on_a_suitable_backend, solve
+    from crossbayes.inference.loading import load_data
+    from crossbayes.inference.new_data import NewData
 
+    protect_inputs(args.out, args.predict)
     problem = problem_from(args)
     assert problem is not None
-    posterior = solve(problem, settings, progress=True, warn=False)
+    new = args.predict and load_data(problem.spec, args.predict, is_new=True)
+    if args.predict:
+        NewData(problem, new)  # a fault in them should not wait for the fit
+
+    def summarised(chosen: Settings) -> tuple["Posterior", "Table"]:
+        posterior = solve(problem, chosen, progress=True, warn=False)
+        return posterior, posterior.summary()  # exact may refuse only now
+
+    posterior, table = on_a_suitable_backend(problem, settings, summarised)
+    predictions = posterior.predict(new) if args.predict else None
+    table = predictions.summary() if predictions else table
     if args.out and args.out.suffix.lower() == ".nc":
-        posterior.to_netcdf(args.out)
-        posterior.summary().write(sys.stdout, args.format or "table")
+        for sentence in posterior.to_netcdf(args.out, predictions):
+            note(f"note: {sentence}")
+        table.write(sys.stdout, args.format or "table")
     else:
-        write_table(posterior.summary(), args)
-    if (found := posterior.diagnostics) is None:
-        note(f"Fitted on {settings.backend}, with no chains to diagnose. Intervals are 95%.")
-    else:
-        note(
-            f"Fitted on {settings.backend}: {found.draws:,} draws, least ESS {found.ess:.0f}, "
-            f"greatest R-hat {found.rhat:.3f}, {found.divergences} divergences. Intervals are 95%."
-        )
+        write_table(table, args)
+    note(f"{posterior.describe()} Intervals are 95%.")
     for sentence in posterior.warnings:
         note(f"warning: {sentence}")

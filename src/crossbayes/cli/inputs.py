@@ -50,7 +50,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     priors.add_argument("--preset", choices=["paper"], help="paper: binomial(n=100,p=0.15) and gamma(shape=4,rate=2)")
     own = parser.add_argument_group("your own model, in place of FILE")
     own.add_argument("--model", metavar="FILE.py:NAME", help="a spec, or a function that returns one")
-    own.add_argument("--data", metavar="FILE", help="its data, as a JSON object")
+    own.add_argument("--data", metavar="FILE", help="its data: JSON, or a table with a row for each observation")
 
 
 def problem_from(args: argparse.Namespace) -> "Problem | None":
@@ -60,8 +60,8 @@ def problem_from(args: argparse.Namespace) -> "Problem | None":
 
         if args.file is not None:
             raise InputError("give FILE or --model, not both; a model's data go in --data")
-        refuse(args, READING_OPTIONS + PRIOR_OPTIONS, "goes with FILE, not with --model")
-        return load_problem(args.model, args.data)
+        refuse(args, (x for x in READING_OPTIONS + PRIOR_OPTIONS if x != "sheet"), "goes with FILE, not with --model")
+        return load_problem(args.model, args.data, args.sheet)
     if args.file is None:
         refuse(args, ["data"], "goes with --model")
         refuse(args, READING_OPTIONS, "goes with FILE")

@@ -1,29 +1,52 @@
-"""A user's own spec and data, from `path/to/file.py:name` and a JSON file."""
+"""A user's own spec and data, from `path/to/file.py:name` and a JSON file or a table."""
 
 import ast
 import json
+import os
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 from crossbayes.errors import InputError, SpecError
 from crossbayes.inference.problem import Problem
+from crossbayes.inference.tables import read_data, read_new_data
 from crossbayes.language import Model, Spec
+from crossbayes.reading import Source, read_sheet
+from crossbayes.reading.sources import read_bytes
+from crossbayes.system.terminal import note
 
+Given: TypeAlias = "Mapping[str, Any] | Source"
+"""Data: values by name, a DataFrame, or the path of a table or of a JSON object."""
+
+_BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 _DECLARATIONS = ("sample", "observe", "report", "data", "plate")
 
 
-def load_problem(model: str, data: str | Path | None) -> Problem:
-    """The spec that `model` names, bound to a JSON object of its data."""
-    spec, values = load_spec(model), {} if data is None else _read_json(Path(data))
+def load_problem(model: str, data: str | Path | None, sheet: str | None = None) -> Problem:
+    """The spec that `model` names, bound to the data in a file."""
+    spec = load_spec(model)
+    values = {} if data is None else load_data(spec, data, sheet=sheet)
     try:
         return Problem(spec, values)
     except InputError as error:
-        raise InputError(f"{data}: {error}" if data else f"{error}; give a JSON file with --data") from None
+        raise InputError(f"{data}: {error}" if data else f"{error}; give a JSON file or a table with --data") from None
+
+
+def load_data(spec: Spec, data: Given, *, sheet: str | None = None, is_new: bool = False) -> Mapping[str, Any]:
+    """Values by name. Data that `is_new` are for a prediction, and need not hold what the fit has."""
+    if isinstance(data, Mapping) or (hasattr(data, "keys") and not hasattr(data, "columns")):
+        return dict(data)  # type: ignore[arg-type]
+    if isinstance(data, str | os.PathLike) and sheet is None and (values := _read_json(Path(data))) is not None:
+        return values
+    table = read_sheet(data, sheet=sheet)
+    for sentence in table.notes:
+        note(f"note: {table.name}: {sentence}")
+    return read_new_data(spec, table) if is_new else read_data(spec, table)
 
 
 def load_spec(model: str) -> Spec:
@@ -96,16 +119,22 @@ def _declared_at(tree: ast.AST, line: int) -> str:
     return ast.unparse(innermost.targets[0]) if isinstance(innermost, ast.Assign) else ""
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any] | None:
+    """None if the file is not meant as JSON."""
+
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
             raise ValueError(f"{repeated[0]!r} is given twice")
         return dict(pairs)
 
+    content = read_bytes(path.expanduser())
+    is_named_so = ".json" in map(str.lower, path.suffixes) or not path.expanduser().is_file()  # a pipe is read once
+    if not (is_named_so or content[:100].lstrip(_BEFORE_JSON).startswith(b"{")):
+        return None
     try:
-        values = json.loads(path.read_bytes(), object_pairs_hook=unique)
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"cannot read {path} as JSON: {getattr(error, 'strerror', error)}") from None
+        values = json.loads(content, object_pairs_hook=unique)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path} as JSON: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f'{path} must hold a JSON object with a key for each input, such as {{"y": [1, 2]}}')
     return values

@@ -31,15 +31,24 @@ def starting_point(problem: Problem, fit: Evaluator, given: Mapping[str, Any], s
     for _ in range(_ATTEMPTS):
         point, known = Point({}, {}), fit
         for site in problem.spec.parameters:
-            if site.name in wanted:
-                value = wanted[site.name]
+            if site.shown_name in wanted:
+                value = wanted[site.shown_name]
+                if site.stands_for:
+                    value = known.given({site.stands_for.leaf: value})(site.stands_for.inverse)
                 free = known.given({site.leaf: value})(unconstrain(site, site.leaf))
             else:
                 free = np.asarray(rng.uniform(-_RADIUS, _RADIUS, problem.shape_of(site.leaf)))
                 value = known.given({site.leaf: free})(constrain(site, site.leaf)[0])
             point.values[site.name], point.free[site.name] = np.asarray(value), np.asarray(free)
             known = known.given({site.leaf: np.asarray(value)})
-        outside = [name for name, free in point.free.items() if not np.isfinite(free).all()]
+        outside = [
+            site.shown_name
+            for site in problem.spec.parameters
+            if site.shown_name in wanted
+            and not (
+                np.isfinite(point.free[site.name]).all() and np.allclose(known(site.shown), wanted[site.shown_name])
+            )
+        ]
         if not outside and all(np.isfinite(known(factor.log_density)).all() for factor in factors):
             return point
     if outside:
@@ -48,7 +57,7 @@ def starting_point(problem: Problem, fit: Evaluator, given: Mapping[str, Any], s
 
 
 def _checked(problem: Problem, given: Mapping[str, Any]) -> dict[str, Array]:
-    shapes = {site.name: problem.shape_of(site.leaf) for site in problem.spec.parameters}
+    shapes = {site.shown_name: problem.shape_of(site.shown) for site in problem.spec.parameters}
     arrays = {}
     for name, value in given.items():
         if name not in shapes:

@@ -46,17 +46,7 @@ def save_page(path: str | Path, html: str) -> None:
 
 
 def table_html(table: Table) -> Markup:
-    rows = list(table.rows())
-    kinds = ["text" if any(isinstance(row[i], str) for row in rows) else "number" for i in range(len(table.columns))]
-
-    def line(tag: str, cells: Any) -> Markup:
-        cell = Markup('<{0} class="{1}">{2}</{0}>')
-        inside = Markup().join(cell.format(tag, kind, display(item)) for kind, item in zip(kinds, cells, strict=True))
-        return Markup("<tr>{}</tr>\n").format(inside)
-
-    body = Markup().join(line("td", row) for row in rows)
-    whole = Markup('<div class="scroll"><table><thead>{}</thead><tbody>{}</tbody></table></div>')
-    return whole.format(line("th", table.columns), body)
+    return Markup(table.html())
 
 
 def new_figure(width: float, height: float, rows: int = 1, columns: int = 1, **options: Any) -> tuple["Figure", Any]:

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from html import escape
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
@@ -24,6 +25,7 @@ Cell = str | int | float | bool | None
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _ROWS_AT_A_TIME = 10_000
+_ROWS_IN_A_NOTEBOOK = 200
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767  # the rows are those below the header
 
 
@@ -73,6 +75,26 @@ class Table:
         return "\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        shown = Table({name: column[:_ROWS_IN_A_NOTEBOOK] for name, column in self.columns.items()})
+        rest = f"<p>The first {len(shown):,} of {len(self):,} rows.</p>" * (len(shown) < len(self))
+        return shown.html() + rest
+
+    def html(self) -> str:
+        """A table element, with everything in it escaped."""
+        rows = list(self.rows())
+        kinds = ["text" if any(isinstance(row[i], str) for row in rows) else "number" for i in range(len(self.columns))]
+
+        def line(tag: str, cells: Iterable[Cell]) -> str:
+            pairs = zip(kinds, map(escape, map(display, cells)), strict=True)
+            return "<tr>" + "".join(f'<{tag} class="{kind}">{text}</{tag}>' for kind, text in pairs) + "</tr>\n"
+
+        body = "".join(line("td", row) for row in rows)
+        return (
+            f'<div class="scroll"><table><thead>{line("th", self.columns)}</thead><tbody>{body}</tbody></table></div>'
+        )
 
     def write(self, stream: TextIO, form: Format) -> None:
         """Write for a reader (`table`), or at full precision (`csv`, `json`)."""
@@ -126,7 +148,9 @@ def format_for(path: Path) -> Format:
 
 
 def check_room(path: Path, rows: int, columns: int) -> None:
-    """Refuse a table that is too large for this kind of file."""
+    """Refuse a table that this kind of file cannot hold."""
+    if path.suffix.lower() == ".nc":
+        raise InputError(f"{path}: only the fit of a --model is written as netCDF; write a .csv, .json or .xlsx")
     if path.suffix.lower() == ".xlsx" and (rows > _EXCEL_ROWS or columns > _EXCEL_COLUMNS):
         raise InputError(
             f"{path} would have {rows:,} rows and {columns:,} columns, "
@@ -151,6 +175,11 @@ def _is_text(column: NDArray[Any]) -> bool:
 def _inert(cell: Cell) -> Cell:
     """A leading apostrophe stops a spreadsheet from running a label as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def paragraphs(*sentences: str) -> str:
+    """Text as HTML, to go beside a table in a notebook."""
+    return "".join(f"<p>{escape(printable(sentence))}</p>" for sentence in sentences)
 
 
 def display(cell: Cell) -> str:

@@ -4,7 +4,9 @@ Each takes draws of shape (..., chain, draw) and returns shape (...). Chains are
 ArviZ gives no R-hat for one chain, and takes the fits of a sweep one by one, which is why these are written here.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,6 +21,7 @@ MIN_ESS_OF_SEVERAL = 400
 """The limits that Vehtari et al. recommend, which hold for two chains or more."""
 MAX_DIVERGENT_SHARE = 0.01
 
+_BLOCK = 2**20
 _TAILS = (0.05, 0.95)
 _BLOM_OFFSET = 3 / 8
 """Blom (1958): the normal score of rank r among n is the quantile at (r - 3/8) / (n + 1 - 2 * 3/8)."""
@@ -73,11 +76,27 @@ class Diagnostics:
         }
 
 
+def _in_blocks(measure: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Ranks and transforms take some twenty times the memory of the draws, so a few series are taken at a time."""
+
+    @wraps(measure)
+    def blocked(draws: Array) -> Array:
+        if draws.size <= _BLOCK or draws.ndim == 2:
+            return measure(draws)
+        if (step := _BLOCK // draws[0].size) == 0:
+            return np.stack([blocked(each) for each in draws])
+        return np.concatenate([measure(draws[start : start + step]) for start in range(0, len(draws), step)])
+
+    return blocked
+
+
+@_in_blocks
 def ess_bulk(draws: Array) -> Array:
     """The ESS of the normal scores of the ranks, which exists however heavy the tails are."""
     return _ess(_normal_scores(_split(draws)))
 
 
+@_in_blocks
 @np.errstate(invalid="ignore")  # between infinite draws
 def ess_tail(draws: Array) -> Array:
     """The lesser ESS of the 5% and the 95% quantile."""
@@ -85,14 +104,17 @@ def ess_tail(draws: Array) -> Array:
     return np.asarray(ess_mean(np.where(np.isnan(draws), np.nan, draws <= limits)).min(axis=0))
 
 
+@_in_blocks
 def ess_mean(draws: Array) -> Array:
     return _ess(_split(draws))
 
 
+@_in_blocks
 def mcse_mean(draws: Array) -> Array:
     return np.asarray(draws.std(axis=(-2, -1), ddof=1) / np.sqrt(ess_mean(draws)))
 
 
+@_in_blocks
 def rhat(draws: Array) -> Array:
     """The greater of the rank-normalised and the folded split R-hat."""
     halves = _split(draws)

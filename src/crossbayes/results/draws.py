@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +13,16 @@ from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import DRAW
 from crossbayes.ir.evaluate import Evaluator
-from crossbayes.ir.expr import Expr, by_draw, variable_leaf
+from crossbayes.ir.expr import Expr, by_draw, input_leaf, variable_leaf
 from crossbayes.ir.graph import contract, substitute
 from crossbayes.ir.pmf import Pmf
 from crossbayes.results import diagnostics
 from crossbayes.results.diagnostics import Diagnostics
+from crossbayes.results.limits import MAX_DRAWN, require_room
 from crossbayes.results.posterior import Posterior, Quantity
 
 _SHARE = variable_leaf("share of the draws", [DRAW])
+_WORTH_KEEPING = 1_000_000
 
 
 class SampledPosterior(Posterior):
@@ -70,6 +73,8 @@ class SampledPosterior(Posterior):
         return [self._series[expr] for expr in exprs]
 
     def mean(self, quantity: Quantity) -> Array:
+        if self._is_too_large(expr := self.expression(quantity)):
+            return self._average(self.conditional_mean(expr))
         return np.asarray(self._chains_last(*self.series(quantity)).mean(axis=(-2, -1)))
 
     def sd(self, quantity: Quantity) -> Array:
@@ -127,11 +132,14 @@ class SampledPosterior(Posterior):
 
     def _summary_of(self, name: str) -> dict[str, ArrayLike]:
         checks = {"ess": self.ess(name), "rhat": self.rhat(name), "ess_tail": self.ess_tail(name)}
-        return {
-            **super()._summary_of(name),
-            **checks,
-            "divergences": np.full_like(checks["ess"], self.diverging.sum(), int),
-        }
+        divergences = np.full_like(checks["ess"], self.diverging.sum(), int)
+        columns = {**super()._summary_of(name), **checks, "divergences": divergences}
+        self._series = {expr: series for expr, series in self._series.items() if series.size < _WORTH_KEEPING}
+        return columns
+
+    @property
+    def draw_shape(self) -> tuple[int, int]:
+        return self._shape[-2], self._shape[-1]
 
     def _given_state(self, expr: Expr) -> Expr:
         if not (self._has_discretes or expr in self._needs_draws):
@@ -154,6 +162,11 @@ class SampledPosterior(Posterior):
         return np.reshape(each, self.problem.shape + np.shape(each[0]))
 
     def _variance(self, expr: Expr) -> Array:
+        if self._is_too_large(expr) and not self.problem.shape:
+            centre, count = input_leaf("the mean", expr.axes), prod(self._shape)
+            squares = contract(self._lift((expr - centre) ** 2) * _SHARE, DRAW)
+            spread = self._evaluator(0).given({centre: self._average(expr)}).blockwise(squares)
+            return np.asarray(spread * count / (count - 1))
         return np.asarray(self._chains_last(*self.series(expr)).var(axis=(-2, -1), ddof=1))
 
     def _average(self, expr: Expr) -> Array:
@@ -170,13 +183,17 @@ class SampledPosterior(Posterior):
     def _evaluator(self, number: int) -> Evaluator:
         index, count = np.unravel_index(number, self.problem.shape), self._shape[-2] * self._shape[-1]
         points = {
-            by_draw(self._leaves[name]): draws[index].reshape(count, *draws.shape[len(self._shape) :]).astype(float)
+            by_draw(self._leaves[name]): draws[index]
+            .reshape(count, *draws.shape[len(self._shape) :])
+            .astype(float, copy=False)
             for name, draws in self.values.items()
         }
         return self.problem.fits[number].given(points | {_SHARE: np.full(count, 1 / count)})
 
     def _at_draws(self, exprs: list[Expr]) -> list[Array]:
         shapes = [self.problem.shape_of(expr) for expr in exprs]
+        for expr in exprs:
+            self._require_room(expr)
         results = [np.empty((len(self.problem.fits), self._shape[-2] * self._shape[-1], *shape)) for shape in shapes]
         lifted = [self._lift(expr) for expr in exprs]
         for number in range(len(self.problem.fits)):
@@ -184,11 +201,16 @@ class SampledPosterior(Posterior):
                 result[number] = value
         return [result.reshape(self._shape + shape) for result, shape in zip(results, shapes, strict=True)]
 
+    def _require_room(self, expr: Expr) -> None:
+        if self._is_too_large(expr):
+            require_room(str(expr)[:60], prod(self._shape) * prod(self.problem.shape_of(expr)), MAX_DRAWN)
+
     @cached_property
     def _completed(self) -> "SampledPosterior":
         """These draws, with each discrete variable drawn from its conditional, outermost first."""
         values = dict(self.values)
         for marginal in reversed(self.problem.marginalised.marginals):
+            self._require_room(marginal.variable)
             known = SampledPosterior(self.problem, self.settings, values, self.diverging)
             shape = (self._shape[-2] * self._shape[-1], *self.problem.shape_of(marginal.variable))
             drawn = [

@@ -1,8 +1,8 @@
 """The result of a fit, which answers the same questions whichever backend produced it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.errors import InputError
+from crossbayes.inference.loading import Given, load_data
+from crossbayes.inference.new_data import NewData
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
@@ -19,17 +21,24 @@ from crossbayes.ir.functions import spread
 from crossbayes.ir.graph import combines_members
 from crossbayes.ir.marginal import Marginal, conditional_mean
 from crossbayes.ir.pmf import Pmf
-from crossbayes.reporting.table import Table
+from crossbayes.reporting.table import Table, paragraphs
+from crossbayes.results import pointwise, predictive
 from crossbayes.results.diagnostics import Diagnostics
+from crossbayes.results.limits import MAX_DRAWN, element_names
 from crossbayes.results.out_of_range import range_violation
+from crossbayes.results.predictive import Predictions
+from crossbayes.system.terminal import note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from crossbayes.results.datatree import Export
 
 Quantity: TypeAlias = str | Expr
 """The name of a variable or report, or an expression in them, such as `spec["x"] > 0`."""
 
 _MANY_CUT_SHORT = 0.1
+_PRIOR_DRAWS = 1000
 
 
 class Posterior(ABC):
@@ -77,9 +86,28 @@ class Posterior(ABC):
                 first = flagged[0]
                 sentences.append(
                     f"{self._which(flagged)} is flagged ({flags[first]}): {checks.explain(first)}; "
-                    f"do not rely on it, but {self._remedy(first, flags[first])}"
+                    f"do not rely on it, but {self._remedy(first, str(flags[first]))}"
                 )
+        for name in (name for name in self.names if name not in self._held_names):
+            sentences.append(
+                f"{name} is left out of the summary and the export, since its draws would hold over {MAX_DRAWN:,} "
+                "numbers; take fewer draws, or ask for its mean and sd in Python"
+            )
         return sentences
+
+    @property
+    def draw_shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        return self.settings.chains or 4, self.settings.draws
+
+    def _is_too_large(self, expr: Expr) -> bool:
+        """Whether its draws are past the limit. Those of a parameter are held already."""
+        numbers = prod((*self.problem.shape, *self.draw_shape, *self.problem.shape_of(expr)))
+        return numbers > MAX_DRAWN and all(expr is not site.leaf for site in self.problem.spec.parameters)
+
+    @property
+    def _held_names(self) -> list[str]:
+        return [name for name in self.names if not self._is_too_large(self.problem.spec[name])]
 
     def _remedy(self, fit: tuple[int, ...], flags: str) -> str:
         if "divergences" in flags:
@@ -169,14 +197,14 @@ class Posterior(ABC):
 
     def element_names(self, name: str) -> list[str]:
         """Such as `x[0]`, `x[1]`, in the order of the flattened array."""
-        axes = self.expression(name).axes
-        members = product(*map(self.problem.labels_of, axes))
-        return [f"{name}[{','.join(map(str, member))}]" if axes else name for member in members]
+        return element_names(name, [self.problem.labels_of(axis) for axis in self.expression(name).axes])
 
     def summary(self) -> Table:
         """A row for each variable and report, with its mean, standard deviation and central 95% interval."""
         self._require_one_fit()
-        columns = ({key: np.ravel(x) for key, x in self._summary_of(name).items()} for name in self.names)
+        columns = (
+            {key: np.ravel(x) for key, x in self._summary_of(name).items()} for name in self._held_names or self.names
+        )
         table = Table.concatenate(map(Table, columns))
         if not (self.diagnostics or table["mcse"].any()):
             del table.columns["mcse"]
@@ -186,6 +214,44 @@ class Posterior(ABC):
         low, median, high = self.quantile(name, [0.025, 0.5, 0.975])
         moments = {"quantity": self.element_names(name), "mean": self.mean(name), "sd": self.sd(name)}
         return {**moments, "low": low, "median": median, "high": high, "mcse": self.mcse(name)}
+
+    def describe(self) -> str:
+        """One line on where the fit came from, and how well its chains did."""
+        if (found := self.diagnostics) is None:
+            return f"Fitted on {self.settings.backend}, with no chains to diagnose."
+        return (
+            f"Fitted on {self.settings.backend}: {found.draws:,} draws, least ESS {found.ess.min():.0f}, "
+            f"greatest R-hat {found.rhat.max():.3f}, {found.divergences.sum()} divergences."
+        )
+
+    def _repr_html_(self) -> str:
+        grid = f"A grid of {' x '.join(map(str, self.problem.shape))} fits. Pick one to see its table."
+        table = paragraphs(grid) if self.problem.shape else self.summary()._repr_html_()
+        return table + paragraphs(self.describe(), *(f"Warning: {sentence}" for sentence in self.warnings))
+
+    def predict(self, data: "Given | None" = None, *, names: Iterable[str] = ()) -> Predictions:
+        """Posterior predictive draws, each of shape (chain, draw, *plates).
+
+        Args:
+            data: New data, in any form that `infer` takes, or None for those of the fit. What they leave out is as it
+                was. A group whose label is new is drawn from the population, and so is what belongs to a new row.
+            names: The variables and reports that are wanted. The default is every observed variable.
+        """
+        self._require_one_fit()
+        new = None if data is None else NewData(self.problem, load_data(self.problem.spec, data, is_new=True))
+        for plate, labels in new.new_labels.items() if new else ():
+            note(f"note: new members of {plate}, drawn afresh: {', '.join(labels[:10])}{', ...' * (len(labels) > 10)}")
+        names = [names] if isinstance(names, str) else names
+        return predictive.from_fit(self.problem, self.draws, self.draw_shape, self.settings.seed, new, names)
+
+    def log_likelihood(self) -> dict[str, Array]:
+        """For each observed variable, that of each row given the continuous parameters: (chain, draw, *plates).
+
+        Discrete variables are summed out. Observations that share one give one term between them, for each member of
+        its plates. Missing values are left out, and the others then lie along one dimension.
+        """
+        self._require_one_fit()
+        return pointwise.at_draws(self.problem, pointwise.terms_of(self.problem), self.draws, self.draw_shape)
 
     def to_dataframe(self) -> "pd.DataFrame":
         """A row for each draw."""
@@ -203,28 +269,60 @@ class Posterior(ABC):
         ]
         return pd.concat(frames, axis=1).reset_index()
 
-    def to_datatree(self) -> Any:
+    def to_datatree(self, predictions: Predictions | None = None) -> Any:
         """The whole fit as an xarray `DataTree`, or as an `InferenceData` beside ArviZ 0.x, which takes no other."""
         from crossbayes.results.datatree import for_arviz
 
-        return for_arviz(self._groups())
+        return for_arviz(self._export(predictions).groups)
 
-    def to_netcdf(self, path: str | Path) -> None:
-        """Write the whole fit to a file that `arviz.from_netcdf` reads."""
+    def to_netcdf(self, path: str | Path, predictions: Predictions | None = None) -> list[str]:
+        """Write the whole fit to a file that `arviz.from_netcdf` reads. Gives the reason for each group left out."""
         from crossbayes.results.datatree import save
 
-        save(self._groups(), Path(path))
+        export = self._export(predictions)
+        save(export.groups, Path(path))
+        return export.left_out
 
     @property
     def sampler_statistics(self) -> dict[str, Array]:
         """By ArviZ's names, each of shape (*grid, chain, draw)."""
         return {}
 
-    def _groups(self) -> dict[str, Any]:
-        from crossbayes.results.datatree import groups_of
+    def _export(self, predictions: Predictions | None) -> "Export":
+        from crossbayes.results.datatree import Export
 
-        draws = {name: self.draws(name) for name in self.names}
-        return groups_of(self.problem, self.settings, draws, self.sampler_statistics, self.warnings)
+        export = Export(self.problem)
+        export.add_fit(self.settings, {name: self.draws(name) for name in self._held_names}, self.sampler_statistics)
+        if predictions:
+            export.add_predictions(predictions)
+        if not self.problem.shape:
+            self._export_checks(export)
+        export.groups["posterior"].attrs |= {
+            "warnings": "\n".join(self.warnings),
+            "left_out": "\n".join(export.left_out),
+        }
+        return export
+
+    def _export_checks(self, export: "Export") -> None:
+        """The groups by which a model is checked, the most useful first."""
+        problem, spec, count = self.problem, self.problem.spec, prod(self.draw_shape)
+        observed = [site for site in spec.sites if site.observed]
+        rows = sum(prod(problem.sizes[axis] for axis in site.plates) for site in observed)
+        with export.optional("log_likelihood", count * rows) as has_room:
+            if has_room:
+                terms = pointwise.terms_of(problem)
+                export.add_log_likelihood(terms, pointwise.at_draws(problem, terms, self.draws, self.draw_shape))
+        with export.optional("posterior_predictive", count * rows) as has_room:
+            if has_room:
+                export.add_draws("posterior_predictive", self.predict())
+        latent, count = self._held_names, min(count, _PRIOR_DRAWS)
+        members = rows + sum(prod(problem.shape_of(spec[name])) for name in latent)
+        with export.optional("prior", count * members) as has_room:
+            if has_room:
+                names = [*latent, *(site.name for site in observed)]
+                prior = predictive.from_prior(spec, problem.data, (1, count), self.settings.seed, problem.labels, names)
+                export.add_draws("prior", {name: prior[name] for name in latent})
+                export.add_draws("prior_predictive", {site.name: prior[site.name] for site in observed})
 
     def _require_one_fit(self) -> None:
         if self.problem.shape:
