@@ -28,6 +28,7 @@ from crossbayes.language import (
     Poisson,
 )
 from crossbayes.math import cumsum, exp, total, where
+from crossbayes.models.bags.spec import bag_spec
 from crossbayes.results.draws import SampledPosterior
 
 RNG = np.random.default_rng(0)
@@ -229,3 +230,44 @@ def test_a_factor_of_the_rows_is_refused_and_one_of_the_prior_is_not():
     for question in (model(of_rows=True).log_likelihood, model(of_rows=True).predict):
         with pytest.raises(UnsupportedError, match="the factor tilt involves the rows"):
             question()
+
+
+def test_missing_rows_are_predicted_but_have_no_log_likelihood():
+    m = Model()
+    mean = m.sample("mean", Normal(loc=0, scale=1))
+    with m.plate("row"):
+        dose = m.observe("dose", Normal(loc=mean, scale=1))
+        m.observe("y", Normal(loc=dose, scale=2))
+        m.observe("w", Normal(loc=3 * m.observe("sex", Bernoulli(p=0.3)), scale=1))
+    data = {"row": list("abc"), "dose": [1, None, 3], "y": [None, 5, 6], "sex": [1, None, None], "w": [2, 1, None]}
+    posterior = at(m, data, mean=1, dose_missing=4)
+    assert_log_likelihood(
+        posterior,
+        dose=stats.norm.logpdf([1, 3], 1),
+        y=stats.norm.logpdf([5, 6], [4, 3], 2),
+        sex_and_w=np.log([0.3 * stats.norm.pdf(2, 3), 0.3 * stats.norm.pdf(1, 3) + 0.7 * stats.norm.pdf(1)]),
+    )
+    assert_moments(posterior.predict()["y"], [1, 1, 1], np.sqrt(5))
+    assert_moments(posterior.predict({"row": 1})["w"], [0.9], np.sqrt(1 + 9 * 0.21))
+    fit = posterior.to_datatree()
+    for group in ("observed_data", "log_likelihood", "posterior_predictive", "prior_predictive"):
+        assert fit[group]["y"]["y_row_observed"].values.tolist() == ["b", "c"]
+
+
+def test_a_chain_that_is_observed_is_replicated_whole_and_unlabelled_counts_have_a_term_each():
+    m = Model()
+    stay = m.sample("stay", Beta(a=1, b=1))
+    with m.plate("time") as time:
+        m.observe(
+            "y", MarkovChain(along=time, first=Bernoulli(p=0.5), then=lambda y: Bernoulli(p=where(y, stay, 1 - stay)))
+        )
+    posterior = at(m, {"y": [0, 0, 1]}, stay=0.9)
+    assert_moments(posterior.predict()["y"], 0.5, 0.5)
+    with pytest.raises(UnsupportedError, match="y ties each time to others"):
+        posterior.log_likelihood()
+
+    data = {"counts": [[2], [1, 1]], "max_types": 9, "lambda": 0.3, "shape": 4, "rate": 2}
+    k = np.arange(1, 10)
+    prior = stats.binom.pmf(k, 9, 0.3) / stats.binom.sf(0, 9, 0.3)
+    alike = prior @ ((1.5 + 1) / (1.5 * k + 1))  # that the second token is of the first one's type
+    assert_log_likelihood(at(bag_spec(), data, alpha=1.5), counts=np.log([alike, 1 - alike]))

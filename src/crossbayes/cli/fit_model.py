@@ -27,7 +27,7 @@ def fit_model(args: argparse.Namespace, settings: Settings) -> None:
     protect_inputs(args.out, args.predict)
     problem = problem_from(args)
     assert problem is not None
-    new = args.predict and load_data(problem.spec, args.predict, is_new=True)
+    new = args.predict and load_data(problem.written, args.predict, is_new=True)
     if args.predict:
         NewData(problem, new)  # a fault in them should not wait for the fit
 

@@ -30,10 +30,10 @@ class NewData:
     """
 
     def __init__(self, fit: Problem, data: Mapping[str, Any]) -> None:
-        self._fit, self._data, self._spec = fit, data, fit.spec
-        observed = [site for site in fit.spec.sites if site.observed]
+        self._fit, self._data, self._spec = fit, data, fit.written
+        observed = [site for site in fit.written.sites if site.observed]
         self._rows = [set(without(site.plates, *site.event)) for site in observed if site.plates != site.event]
-        known = [*(item.name for item in fit.spec.data), *(plate.name for plate in fit.spec.plates)]
+        known = [*(item.name for item in fit.written.data), *(plate.name for plate in fit.written.plates)]
         if not any(name in data for name in known):
             raise InputError(f"the new data have none of the model's inputs, which are {', '.join(known)}")
         self.labels: dict[str, Sequence[str]] = dict(fit.labels)
@@ -44,19 +44,23 @@ class NewData:
         self._listed: dict[Axis, Array] = {}
         """Where a plate keeps the fit's members, the places among them of those that the data's arrays run over."""
         self._by_position: set[Axis] = set()
-        for plate in fit.spec.plates:
-            if plate not in fit.spec.derived_plates:
+        for plate in fit.written.plates:
+            if plate not in fit.written.derived_plates:
                 self._match(plate)
         self._check_plates()
 
         names = {site.name for site in observed}
-        values = {item.name: self._value(item, is_observed=item.name in names) for item in fit.spec.data}
-        given = tuple(item for item in fit.spec.data if values[item.name] is not None)
-        sizes = {plate.name: len(self._places(plate)) for plate in fit.sizes if plate not in fit.spec.derived_plates}
-        self.inputs, self.sizes = bind(replace(fit.spec, data=given), values | sizes)
+        values = {item.name: self._value(item, is_observed=item.name in names) for item in fit.written.data}
+        given = tuple(item for item in fit.written.data if values[item.name] is not None)
+        sizes = {
+            plate.name: len(self._places(plate))
+            for plate in fit.written.plates
+            if plate not in fit.written.derived_plates
+        }
+        self.inputs, self.sizes = bind(replace(fit.written, data=given), values | sizes)
         self.evaluator = Evaluator(self.inputs)
         outcomes = {site.value for site in observed}
-        for requirement in fit.spec.requirements:
+        for requirement in fit.written.requirements:
             if outcomes.isdisjoint(requirement.holds.leaves) and (message := self.evaluator.violation(requirement)):
                 raise InputError(message)
 
@@ -156,7 +160,7 @@ class NewData:
         """With positions for labels. Observations serve only where a distribution uses them, as for their total."""
         assert isinstance(item.value, Expr)
         plates = [original(self._spec, plate) for plate in item.plates]
-        fitted = np.asarray(self._fit.data[item.name], float)
+        fitted = numbers(item.name, self._fit.data[item.name], may_be_missing=True)
         is_replaced = any(plate in self._fitted and any(plate in rows for rows in self._rows) for plate in plates)
         is_new_rows = is_replaced and any(rows <= set(plates) for rows in self._rows)
         value = self.carried(fitted, plates)
@@ -177,10 +181,7 @@ class NewData:
 
     def _numbers(self, item: Data) -> Array:
         if item.indexes is None:
-            try:
-                return np.array(self._data[item.name], float)
-            except (TypeError, ValueError):
-                return numbers(item.name, self._data[item.name])
+            return numbers(item.name, self._data[item.name], may_be_missing=True)
         labels = self.labels.get(item.indexes.name, range(self._fit.sizes[item.indexes]))
         places, cells = {str(label): place for place, label in enumerate(labels)}, _cells(self._data[item.name])
         return np.reshape([places[_label(cell)] for cell in cells.flat], cells.shape)

@@ -52,7 +52,7 @@ class Export:
         self._problem, self._leading = problem, [*problem.grid, "chain", "draw"]
         self._labels: dict[str, Any] = {axis.name: list(problem.labels_of(axis)) for axis in problem.sizes}
         self._labels |= problem.grid
-        self._observed = {site.name: site for site in problem.spec.sites if site.observed}
+        self._observed = {site.name: site for site in problem.written.sites if site.observed}
         self.groups: dict[str, xr.Dataset] = {}
         self.left_out: list[str] = []
 

@@ -14,6 +14,7 @@ import numpy as np
 from crossbayes.compiler.collect import collect
 from crossbayes.compiler.pipeline import marginalised, stabilised
 from crossbayes.errors import UnsupportedError
+from crossbayes.inference.binding import numbers
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import DRAW, Axes, without
@@ -23,6 +24,7 @@ from crossbayes.ir.flat import flattened
 from crossbayes.ir.functions import sum_over
 from crossbayes.ir.graph import substitute
 from crossbayes.ir.spec import Site, Spec
+from crossbayes.language.missing import Imputed
 from crossbayes.results.limits import MAX_EXPORTED, blocks_of_draws, require_room
 
 _REFUSAL = "there is no pointwise log-likelihood"
@@ -39,14 +41,19 @@ class Term(NamedTuple):
 
 
 def terms_of(problem: Problem) -> list[Term]:
-    spec = problem.spec
-    if not any(site.observed for site in spec.sites):
-        raise UnsupportedError(f"{_REFUSAL}: {spec.name} has no observed variable")
-    refuse_factors_of_rows(spec, _REFUSAL)
+    # Where a discrete variable is missing in some rows, the problem's own spec has it as a latent one.
+    written = {site.name: site for site in problem.written.sites if site.observed}
+    if not written:
+        raise UnsupportedError(f"{_REFUSAL}: {problem.spec.name} has no observed variable")
+    refuse_factors_of_rows(problem.written, _REFUSAL)
     terms = []
-    for part in _parts(spec):
-        if observed := [site for site in part if site.observed]:
-            plates = _independent_plates(part)
+    for part in _parts(problem.spec):
+        if observed := [written[site.name] for site in part if site.name in written]:
+            plates = _independent_plates(part, observed[0].name)
+            for site in (site for site in part if site.name in written):
+                is_imputed_vector = site.event and isinstance(site.distribution, Imputed)
+                if is_imputed_vector or (not site.observed and any(map(_is_parameter, part))):
+                    raise UnsupportedError(f"{_REFUSAL}: the missing values of {site.name} cannot be summed out")
             density = _summed_out(problem, part, plates)
             if any(map(_is_parameter, part)):  # these say something of the discrete variables too
                 density -= _summed_out(problem, [site for site in part if not site.observed], plates)
@@ -86,7 +93,8 @@ def is_present(problem: Problem, site: Site) -> Array:
 def observations(problem: Problem, site: Site) -> Array:
     """The data of an observed variable along its plates, with NaN where one is missing."""
     written = next(item.plates for item in problem.spec.data if item.name == site.name)
-    return np.array(problem.data[site.name], float).transpose([written.index(axis) for axis in site.plates])
+    values = numbers(site.name, problem.data[site.name], may_be_missing=True)
+    return values.transpose([written.index(axis) for axis in site.plates])
 
 
 def refuse_factors_of_rows(spec: Spec, refusal: str) -> None:
@@ -108,7 +116,8 @@ def _is_parameter(site: Site) -> bool:
 def _uses(site: Site) -> frozenset[Expr]:
     if isinstance(site.distribution, Scalar):
         return site.as_factor().log_density.leaves
-    return frozenset(leaf for value in site.distribution.arguments.values() for leaf in value.leaves)
+    given = (value for value in vars(site.distribution).values() if isinstance(value, Expr))
+    return frozenset(leaf for value in given for leaf in value.leaves)
 
 
 def _parts(spec: Spec) -> list[list[Site]]:
@@ -122,10 +131,10 @@ def _parts(spec: Spec) -> list[list[Site]]:
     return [[site for site in spec.sites if site in part] for part in parts]
 
 
-def _independent_plates(part: list[Site]) -> Axes:
+def _independent_plates(part: list[Site], name: str) -> Axes:
     """The plates whose members are independent given the continuous parameters."""
     least = min((site for site in part if not _is_parameter(site)), key=lambda x: len(without(x.plates, *x.event)))
-    plates, name = without(least.plates, *least.event), next(site.name for site in part if site.observed)
+    plates = without(least.plates, *least.event)
     refusal = f"{_REFUSAL}: the rows of {name} are not independent given the continuous parameters, since"
     for site in part:
         if not set(plates) <= set(site.plates) or (site.observed and site.plates and not plates):

@@ -238,7 +238,7 @@ class Posterior(ABC):
             names: The variables and reports that are wanted. The default is every observed variable.
         """
         self._require_one_fit()
-        new = None if data is None else NewData(self.problem, load_data(self.problem.spec, data, is_new=True))
+        new = None if data is None else NewData(self.problem, load_data(self.problem.written, data, is_new=True))
         for plate, labels in new.new_labels.items() if new else ():
             note(f"note: new members of {plate}, drawn afresh: {', '.join(labels[:10])}{', ...' * (len(labels) > 10)}")
         names = [names] if isinstance(names, str) else names
@@ -305,7 +305,7 @@ class Posterior(ABC):
 
     def _export_checks(self, export: "Export") -> None:
         """The groups by which a model is checked, the most useful first."""
-        problem, spec, count = self.problem, self.problem.spec, prod(self.draw_shape)
+        problem, spec, count = self.problem, self.problem.written, prod(self.draw_shape)
         observed = [site for site in spec.sites if site.observed]
         rows = sum(prod(problem.sizes[axis] for axis in site.plates) for site in observed)
         with export.optional("log_likelihood", count * rows) as has_room:
@@ -315,7 +315,8 @@ class Posterior(ABC):
         with export.optional("posterior_predictive", count * rows) as has_room:
             if has_room:
                 export.add_draws("posterior_predictive", self.predict())
-        latent, count = self._held_names, min(count, _PRIOR_DRAWS)
+        latent = [name for name in self._held_names if name in spec.latent or name in spec.reports]
+        count = min(count, _PRIOR_DRAWS)
         members = rows + sum(prod(problem.shape_of(spec[name])) for name in latent)
         with export.optional("prior", count * members) as has_room:
             if has_room:

@@ -18,10 +18,10 @@ from crossbayes.ir.distribution import Scalar
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import Expr, Operand, as_expr, variable_leaf
 from crossbayes.ir.graph import substitute
-from crossbayes.ir.spec import Site, Spec
+from crossbayes.ir.spec import Gaps, Site, Spec
 from crossbayes.reporting.table import Table
 from crossbayes.results.limits import blocks_of_draws, element_names, require_room
-from crossbayes.results.pointwise import refuse_factors_of_rows
+from crossbayes.results.pointwise import is_present, refuse_factors_of_rows
 
 
 class Predictions(dict[str, Array]):
@@ -52,7 +52,7 @@ class _Inputs(NamedTuple):
     sizes: Mapping[Axis, int]
     labels: Labels
     absent: Collection[Expr] = ()
-    """The observed variables that the data leave out."""
+    """The observed variables that the data leave out, in whole or in part."""
 
 
 def from_prior(
@@ -64,10 +64,19 @@ def from_prior(
         raise UnsupportedError(f"cannot draw from the prior: its factor {factor.name} is no distribution to draw from")
     data, labels = resolve_labels(spec, data, labels)
     observed = {site.name: site.leaf for site in spec.sites if site.observed}
-    given = tuple(item for item in spec.data if item.name in data or item.name not in observed)
+    given = tuple(
+        replace(item, gaps=Gaps.of(observed[item.name])) if item.name in observed else item
+        for item in spec.data
+        if item.name in data or item.name not in observed
+    )
     values, sizes = bind(replace(spec, data=given), data)
     outcomes = set(observed.values())
-    inputs = _Inputs(Evaluator(values), sizes, labels, outcomes - values.keys())
+    inputs = _Inputs(
+        Evaluator(values),
+        sizes,
+        labels,
+        {leaf for leaf in outcomes if leaf not in values or np.isnan(values[leaf]).any()},
+    )
     for requirement in spec.requirements:
         if outcomes.isdisjoint(requirement.holds.leaves) and (message := inputs.evaluator.violation(requirement)):
             raise InputError(message)
@@ -77,14 +86,14 @@ def from_prior(
 
 def from_fit(
     problem: Problem,
-    draws_of: Callable[[str], Array],
+    draws_of: Callable[[Expr], Array],
     shape: tuple[int, int],
     seed: int,
     new: NewData | None,
     names: Iterable[str] = (),
 ) -> Predictions:
     """Draws of what is named, or else of the observed variables: for the fit's own data, or for `new` data."""
-    spec, fitted = problem.spec, dict[str, Array]()
+    spec, fitted = problem.written, dict[str, Array]()
     _require_scalars(spec)
     refuse_factors_of_rows(spec, "cannot predict")
     weighted = {leaf: factor.name for factor in spec.factors for leaf in factor.log_density.variables}
@@ -93,7 +102,7 @@ def from_fit(
         values = None
         if not site.observed and (new is None or new.keeps(site)):
             if site.name not in fitted:
-                fitted[site.name] = draws_of(site.name).reshape(prod(shape), *problem.shape_of(site.leaf))
+                fitted[site.name] = draws_of(site.leaf).reshape(prod(shape), *problem.shape_of(site.leaf))
             values = new.carried(fitted[site.name][block], site.plates) if new else fitted[site.name][block]
         if site.leaf in weighted and (values is None or np.isnan(values).any()):
             raise UnsupportedError(f"cannot draw new members of {site.shown_name}: {weighted[site.leaf]} is a factor")
@@ -102,7 +111,8 @@ def from_fit(
     source = new or problem
     wanted = {name: spec[name] for name in names or [site.name for site in spec.sites if site.observed]}
     rng = np.random.default_rng(problem.seeds(seed, "predictions")[0])
-    absent = {site.leaf for site in spec.sites if new and site.observed and site.leaf not in new.inputs}
+    observed = [site for site in spec.sites if site.observed]
+    absent = {x.leaf for x in observed if (x.leaf not in new.inputs if new else not is_present(problem, x).all())}
     return _forwards(spec, _Inputs(source.evaluator, source.sizes, source.labels, absent), wanted, known, shape, rng)
 
 
@@ -161,7 +171,7 @@ def _draw(
     def value(operand: Operand) -> Array:
         expr = substitute(as_expr(operand), drawn)
         if site.leaf in expr.leaves and site.leaf in inputs.absent:
-            raise InputError(f"the distribution of {site.name} uses its own values, so the data must give them")
+            raise InputError(f"the distribution of {site.name} uses its own values, so the data must give them all")
         return np.broadcast_to(inputs.evaluator.aligned(expr, (DRAW, *site.plates)), size)
 
     try:
