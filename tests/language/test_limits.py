@@ -12,6 +12,7 @@ from crossbayes.language import (
     Bernoulli,
     Binomial,
     Categorical,
+    DiscreteUniform,
     Flat,
     Gamma,
     HalfFlat,
@@ -128,6 +129,13 @@ def test_censored_draws_pile_up_at_the_limits():
     values = drawn(lambda: Normal(loc=0, scale=1).censored(low=-1, high=2))
     assert (values.min(), values.max()) == (-1, 2)
     assert stats.binomtest(int((values == -1).sum()), len(values), stats.norm.cdf(-1)).pvalue > 1e-4
+
+
+def test_a_limit_may_lie_beyond_all_that_a_latent_variable_allows():
+    m = Model()
+    m.observe("y", Binomial(n=m.sample("n", DiscreteUniform(low=0, high=5)), p=0.6).censored(low=2))
+    n = np.arange(6)
+    assert infer(m, {"y": 2}, EXACT).mean("n") == pytest.approx(np.average(n, weights=stats.binom.cdf(2, n, 0.6)))
 
 
 def test_logits_in_the_data_may_be_extreme():

@@ -247,6 +247,16 @@ class TruncatedContinuous(_Truncated[ContinuousFamily], ContinuousFamily):
 class _Censored(Limited[Kind]):
     is_censored: ClassVar[bool] = True
 
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        """If all of the base's values lie beyond a limit, as a small binomial's may, the limit is the only one."""
+        least, greatest = (_lesser(_greater(end, self.low), self.high) for end in self.base.support)
+        return least, greatest
+
+    def contains(self, x: Expr) -> Expr:
+        least, greatest = self.support
+        return super().contains(x) | ((x == least) & (x == greatest))
+
     def between(self, low: Operand, high: Operand) -> Kind:
         raise SpecError("truncate before censoring, as in Normal(...).at_least(0).censored(high=10)")
 
