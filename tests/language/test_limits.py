@@ -138,6 +138,19 @@ def test_a_limit_may_lie_beyond_all_that_a_latent_variable_allows():
     assert infer(m, {"y": 2}, EXACT).mean("n") == pytest.approx(np.average(n, weights=stats.binom.cdf(2, n, 0.6)))
 
 
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_logit_of_minus_infinity_rules_its_category_out(is_listed):
+    m = Model()
+    a, option = m.sample("a", Normal(loc=0, scale=1)), m.plate("option", size=3)
+    with m.plate("row"):
+        third = cm.log(m.data("is_offered"))
+        along = a * (option.position == 0) + cm.where(option.position == 2, third, 0)
+        m.observe("y", Categorical(logits=[a, 0, third] if is_listed else along))
+    grid = np.linspace(-9, 9, 2001)
+    wanted = np.average(grid, weights=stats.norm.pdf(grid) * np.exp(grid) / (np.exp(grid) + 1) / (np.exp(grid) + 2))
+    assert infer(m, {"y": [0, 2], "is_offered": [0, 1]}, EXACT).mean("a") == pytest.approx(wanted)
+
+
 def test_logits_in_the_data_may_be_extreme():
     assert (drawn(lambda x: Bernoulli(logit=x), x=np.tile([-900, 900], 2000)) == [0, 1] * 2000).all()
 

@@ -91,7 +91,10 @@ def _parts(term: Term, outer: Axes, holds: Holds) -> list[Term]:
             chosen = where(condition, coefficient, 0)
             if _has_baseline(atom, summed, holds):
                 return [Term(if_false, coefficient, summed), Term(_whole(if_true - if_false), chosen, summed)]
-            return [Term(if_true, chosen, summed), Term(if_false, where(condition, 0, coefficient), summed)]
+            # Data may be infinite where they are not chosen, and a coefficient of 0 would not hide that.
+            first = if_true if if_true.variables else where(condition, if_true, 0)
+            second = if_false if if_false.variables else where(condition, 0, if_false)
+            return [Term(first, chosen, summed), Term(second, where(condition, 0, coefficient), summed)]
     return []
 
 
