@@ -30,7 +30,13 @@ def small_bags(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "bags", "target_seconds"),
-    [("bci.csv", 50, 1), ("globalpatterns_spectra.csv", 26, 5), ("small", 10_000, 10)],
+    [
+        ("bci.csv", 50, 1),
+        ("globalpatterns_spectra.csv", 26, 5),
+        ("dickens.csv", 1, 0.1),
+        ("sequencing_reads.csv", 1, 0.1),
+        ("small", 10_000, 10),
+    ],
 )
 def test_exact(benchmark, results, request, tmp_path, name, bags, target_seconds):
     path = request.getfixturevalue("small_bags") if name == "small" else request.getfixturevalue("real_data") / name
@@ -46,8 +52,12 @@ def test_exact(benchmark, results, request, tmp_path, name, bags, target_seconds
 @pytest.mark.full
 @pytest.mark.parametrize("backend", ["numpyro", "stan", "pymc"])
 def test_sampler_on_bci_once_compiled(benchmark, real_data, backend):
-    path = real_data / "bci.csv"
-    result = benchmark.pedantic(lambda: fit(path, settings=Settings(backend=backend)), rounds=1, warmup_rounds=1)
-    exact = fit(path, settings=Settings())
+    path = real_data / "bci.csv"  # by default curves predict it, and no sampler would run
+    result = benchmark.pedantic(
+        lambda: fit(path, variant="pitman-yor", alpha="shared", settings=Settings(backend=backend)),
+        rounds=1,
+        warmup_rounds=1,
+    )
+    exact = fit(path, variant="pitman-yor", alpha="shared", settings=Settings())
     assert result.table["predicted_types"] == pytest.approx(exact.table["predicted_types"], rel=0.01)
     assert benchmark.stats.stats.median < 60

@@ -3,6 +3,8 @@
 python -m tests.richness.communities
 """
 
+from functools import cache
+
 import numpy as np
 from scipy import stats
 
@@ -24,33 +26,32 @@ SIZES = (15_000, 1_000_000, 85_000_000)
 
 
 def spectrum(name, tokens, rng):
-    """Counts and how many types have each, for about so many tokens."""
-    entries = []
-    for share, mean, spread in COMMUNITIES[name]:
-        edges = np.linspace(-5, 5, 401)
-        rates, masses = spread.ppf(stats.norm.cdf((edges[1:] + edges[:-1]) / 2)), np.diff(stats.norm.cdf(edges))
-        rates *= mean / (rates @ masses)
-        for rate, types in zip(rates, rng.poisson(share * tokens / mean * masses), strict=True):
-            entries.append(_tally(stats.poisson, (rate,), rate, types, rng))
-    return _spectra(entries)
+    """A sample of about so many tokens."""
+    rates, types = _rates(name)
+    return _drawn(stats.poisson, rates, rng.poisson(tokens * types), rng)
 
 
 def thinned(whole, fraction, rng):
-    pairs = zip(whole.counts, whole.frequencies[0], strict=True)
-    return _spectra([_tally(stats.binom, (count, fraction), count, types, rng) for count, types in pairs])
+    return _drawn(stats.binom, whole.counts, whole.frequencies[0], rng, fraction)
 
 
-def _tally(distribution, parameters, scale, types, rng):
-    if types < 2000:
-        draw = rng.poisson if distribution is stats.poisson else rng.binomial
-        return np.unique(draw(*parameters, types), return_counts=True)
-    counts = np.arange(int(scale + 10 * scale**0.5 + 10))
-    chances = distribution.pmf(counts, *parameters)
-    return counts, rng.multinomial(types, chances / chances.sum())
+@cache
+def _rates(name):
+    """Rates, and the types at each for one token in all."""
+    edges, parts = np.linspace(-5, 5, 401), []
+    for share, mean, spread in COMMUNITIES[name]:
+        rates, masses = spread.ppf(stats.norm.cdf((edges[1:] + edges[:-1]) / 2)), np.diff(stats.norm.cdf(edges))
+        parts.append([rates * mean / (rates @ masses), share / mean * masses])
+    return np.hstack(parts)
 
 
-def _spectra(entries):
-    return Spectra.from_entries(0, *map(np.concatenate, zip(*entries, strict=True)), 1)
+def _drawn(distribution, scales, types, rng, *others):
+    """The spectrum where `types` types have a count from the distribution with each scale. Rare ones go in bulk."""
+    bulk, counts = scales < 100, np.arange(200)
+    chances = distribution.pmf(counts, scales[bulk, None], *others)
+    tallies = rng.multinomial(types[bulk], chances / chances.sum(axis=1, keepdims=True)).sum(axis=0)
+    singly = distribution.rvs(scales[~bulk].repeat(types[~bulk]), *others, size=types[~bulk].sum(), random_state=rng)
+    return Spectra.from_entries(0, np.append(counts, singly), np.append(tallies, np.ones_like(singly)), 1)
 
 
 def trials(name, tokens, times, number):
