@@ -150,7 +150,7 @@ def test_the_harness_knows_that_density():
 
 
 @pytest.mark.parametrize(
-    "backend", ["numpyro", *(pytest.param(each, marks=pytest.mark.ci) for each in ("stan", "pymc"))]
+    "backend", ["numpyro", *(pytest.param(each, marks=pytest.mark.slow) for each in ("stan", "pymc"))]
 )
 def test_every_sampler_has_that_density(backend):
     problem = assemble(*PIECES)[0]
