@@ -38,6 +38,8 @@ EXPRESSIONS = [
         reduce(ops.MAX, ROW, DATA * X),
     ),
     reduce(ops.SUM, ROW, X * (DATA - Y) ** 2),
+    *(ops.SIN(3 * X), ops.COS(X * Y), ops.TAN(X), ops.ATAN(X) * ops.TANH(Y), ops.ASINH(X), ops.NORMAL_LOG_ODDS(9 * X)),
+    *(ops.GAMMA_LOG_ODDS(exp(X), Y), ops.BETA_LOG_ODDS(exp(X), exp(Y), X - Y)),
 ]
 
 

@@ -77,6 +77,7 @@ def joint(counts, alphas, k=K, log_prior=0):
 
 class InNumPy:
     exp, log, sqrt, where, sigmoid, floor, maximum = np.exp, np.log, np.sqrt, np.where, expit, np.floor, np.maximum
+    cos = np.cos
 
     def look_up(k):
         return TABLE[k.astype(int)]
@@ -87,6 +88,7 @@ SPEC = model()
 
 class InSpec:
     exp, log, sqrt, where, sigmoid, maximum = math.exp, math.log, math.sqrt, math.where, math.sigmoid, math.maximum
+    cos = math.cos
     look_up = SPEC["table"].__getitem__
 
     def floor(x):
@@ -106,6 +108,7 @@ QUESTIONS = {
     "floor": lambda f, k, alpha, limit: k - 7 * f.floor(k / 7),
     "bump": lambda f, k, alpha, limit: f.exp(-((k - 1500) ** 2)),
     "pole nearby": lambda f, k, alpha, limit: 1 / (1 + (k - 800) ** 2),
+    "wave": lambda f, k, alpha, limit: f.cos(k),
     "steep sigmoid": lambda f, k, alpha, limit: f.sigmoid((k - 600) / 3),
     "steep power": lambda f, k, alpha, limit: 1 / (1 + (k / 600) ** 150),
     "moves with alpha": lambda f, k, alpha, limit: k * alpha > 100.2,
