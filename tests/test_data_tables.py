@@ -115,3 +115,15 @@ def test_a_bad_row_is_named(read, rows, message):
 def test_a_bad_layout_is_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(trials(), text)
+
+
+def test_rows_without_outcomes_still_give_the_members(read):
+    found = read(trials(), "person,trial,age\nb,1,30\nb,2,30\n")
+    assert (found["person"], found["trial"], found["age"].tolist()) == (["b"], ["1", "2"], [30])
+
+
+def test_equal_rows_are_not_taken_for_one_observation(read):
+    m = Model()
+    m.observe("y", Normal(loc=m.sample("mean", Normal(loc=0, scale=1)), scale=1))
+    with pytest.raises(InputError, match="row 3: there is an earlier row for y"):
+        read(m, "y\n3\n3\n")

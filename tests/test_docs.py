@@ -15,7 +15,7 @@ PROGRAMS = {
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
-COMPILING = {"agreement.md", "variants.md"}
+COMPILING = {"agreement.md": [pytest.mark.slow], "variants.md": [pytest.mark.slow], "tutorial.md": [pytest.mark.ci]}
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +26,7 @@ def readers_own_files(tmp_path, monkeypatch):
     Table.from_rows({"removed": a, "feature": b, "rating": 1 + n % 7} for n, (a, b) in pairs).save("ratings.csv")
 
 
-@pytest.mark.parametrize(
-    "page", [pytest.param(page, marks=[pytest.mark.slow] * (page in COMPILING)) for page in PROGRAMS]
-)
+@pytest.mark.parametrize("page", [pytest.param(page, marks=COMPILING.get(page, [])) for page in PROGRAMS])
 def test_a_page_runs_and_gives_a_result(page, tmp_path, capsys):
     given = set(tmp_path.iterdir())
     exec(compile(PROGRAMS[page], page, "exec"), {"__name__": "__main__"})

@@ -12,9 +12,9 @@ from crossbayes import fitting
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.verdicts import Judgement
 from crossbayes.cli import main
-from crossbayes.errors import InputError, SetupError, UnsupportedError
+from crossbayes.errors import FitError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import load_spec
-from crossbayes.language import Model, Normal
+from crossbayes.language import Bernoulli, Flat, Model, Normal
 from crossbayes.results import diagnostics
 from crossbayes.results.draws import SampledPosterior
 
@@ -58,7 +58,7 @@ def test_arviz_checks_and_compares_the_export(rows, capsys, backend):
     assert main([*FIT, *named, "--target-accept", "0.9", "--predict", "new.csv", "--out", "fit.nc"]) == 0
     printed = capsys.readouterr()
     assert f"Fitted on {backend or 'numpyro'}" in printed.err and "y[1]" in printed.out
-    assert ("Using numpyro, since exact does not suit" in printed.err) == (backend is None)
+    assert ("Using numpyro (the exact backend cannot" in printed.err) == (backend is None)
     fit = az.from_netcdf("fit.nc")
     draws = fit["posterior"]
     slope = draws["slope"] + draws["curve0"] + draws["curve1"] + draws["curve2"]
@@ -92,6 +92,13 @@ def test_a_named_backend_is_never_swapped(monkeypatch, capsys):
     assert "Using" not in capsys.readouterr().err
 
 
+def test_an_improper_posterior_is_not_handed_to_a_sampler():
+    m = Model()
+    m.observe("y", Bernoulli(logit=m.sample("x", Flat())))
+    with pytest.raises(FitError, match="improper"):
+        cb.infer(m, {"y": 1})
+
+
 def test_the_lack_of_a_sampler_is_explained(monkeypatch):
     def only_exact(name, load=fitting.load_backend):
         if name != "exact":
@@ -110,6 +117,7 @@ def test_results_show_as_escaped_tables(rows):
         assert "<table>" in (html := shown._repr_html_()) and "&lt;b&gt;north" in html and "<b>" not in html
     with pytest.raises(InputError, match="netCDF"):
         posterior.summary().save("summary.nc")
+    assert main(["sweep", "--out", "sweep.nc"]) == 2
 
 
 @pytest.mark.ci

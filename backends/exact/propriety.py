@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from crossbayes.backends.exact.layout import Block, placed
-from crossbayes.errors import FitError
+from crossbayes.errors import FitError, ImproperError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ZERO, Expr, variable_leaf
@@ -34,7 +34,7 @@ def requiring_propriety(problem: Problem, blocks: tuple[Block, ...]) -> Iterator
     flat = [site for site in problem.spec.parameters if not site.scalar.is_proper]
     for site in flat:
         if _has_level_tail(problem, blocks, site):
-            raise FitError(
+            raise ImproperError(
                 f"{site.origin}: the posterior is improper, since {site.shown_name} has a flat prior and the "
                 "likelihood does not rule out ever larger values; give it a proper prior"
             )

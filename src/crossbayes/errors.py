@@ -29,5 +29,9 @@ class FitError(CrossbayesError):
     exit_status = 1
 
 
+class ImproperError(FitError):
+    """There is no posterior to find, on any backend."""
+
+
 class FitWarning(UserWarning):
     """A fit gave a result that should not be relied on. `Posterior.warnings` holds the same sentences."""

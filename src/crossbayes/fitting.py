@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.backend import Density, Emitted, load_backend
-from crossbayes.errors import FitError, FitWarning, InputError, SetupError, UnsupportedError
+from crossbayes.errors import FitError, FitWarning, ImproperError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import Given, load_data
 from crossbayes.inference.problem import Problem, as_spec
 from crossbayes.inference.settings import Settings
@@ -50,7 +50,7 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
     try:
         return work(settings)
     except (UnsupportedError, FitError) as error:
-        if settings.names_backend or not problem.spec.parameters:
+        if settings.names_backend or isinstance(error, ImproperError) or not problem.spec.parameters:
             raise
         refusal = str(error).partition("; choose ")[0]
     missing = []
@@ -60,7 +60,7 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
         except SetupError as error:
             missing.append(error)
         else:
-            note(f"Using {name}, since exact does not suit this model: {refusal}")
+            note(f"Using {name} ({refusal})")
             return work(replace(settings, backend=name))
     raise SetupError(f"this model needs a sampler ({refusal}), and {missing[0]}")
 

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--save", type=output_path, metavar="FILE", help="keep the rows, priors and versions as JSON")
     add_model_options(parser)
     add_settings(parser)
-    add_output(parser)
+    add_output(parser, takes_netcdf=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -42,10 +42,11 @@ def add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
 
 
-def add_output(parser: argparse.ArgumentParser) -> None:
+def add_output(parser: argparse.ArgumentParser, *, takes_netcdf: bool = False) -> None:
     group = parser.add_argument_group("output")
     group.add_argument("--format", choices=["table", "csv", "json"], help="default: table, or as the suffix of --out")
-    group.add_argument("--out", type=output_path, metavar="FILE", help="write here instead of stdout")
+    checked = output_path if takes_netcdf else _table_path
+    group.add_argument("--out", type=checked, metavar="FILE", help="write here instead of stdout")
 
 
 def output_path(text: str) -> Path:
@@ -56,6 +57,12 @@ def output_path(text: str) -> Path:
     if not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
     return path
+
+
+def _table_path(text: str) -> Path:
+    if Path(text).suffix.lower() == ".nc":
+        raise argparse.ArgumentTypeError("only fit --model writes netCDF; write a .csv, .json or .xlsx")
+    return output_path(text)
 
 
 def protect_inputs(output: Path | None, *inputs: str | Path | None) -> None:

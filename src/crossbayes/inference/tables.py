@@ -85,15 +85,19 @@ class _Reader:
         across = {item.name: self._across(item) for item in self._spec.data if item.name not in self._columns}
         items = [item for item in self._spec.data if item.name in self._columns or across[item.name]]
         absent = [item for item in self._spec.data if item not in items]
-        missing = [item.name for item in absent if complete and item.plates and item.name not in self._observed]
-        if missing or not items:
+        missing = [item for item in absent if complete and item.plates and item.name not in self._observed]
+        if missing or (not self._columns.places and not items):
             present = ", ".join(repr(cell[:30]) for cell in self._header[:20])
-            wanted = " or ".join(map(repr, missing or [item.name for item in absent]))
+            names = [name for item in missing or absent for name in (item.name, item.indexes and item.indexes.name)]
+            wanted = " or ".join(map(repr, filter(None, names)))
             raise InputError(f"{self._where}: no column is named {wanted}; the header has {present}")
         for plate in self._spec.plates:
             self._find_groups(plate)
         down = {item: item.plates[:-1] if across.get(item.name) else item.plates for item in items}
-        for item in sorted(items, key=lambda item: (-len(down[item]), item.name not in self._observed)):
+        for item in absent:  # an outcome that is still to be predicted has rows all the same
+            if item.name in self._observed and all(plate.name in self._columns for plate in item.plates):
+                down[item] = item.plates
+        for item in sorted(down, key=lambda item: (-len(down[item]), item.name not in self._observed)):
             self._find_rows(item, down[item])
         values: dict[str, Any] = {}
         for item in items:
@@ -106,7 +110,7 @@ class _Reader:
             else:
                 values[item.name] = self._arranged(item, item.plates, self._numbers(item))
         listed = {plate.name: members.labels for plate, members in self._members.items() if members.labels}
-        if len(self._header) == 1 and items[0].name in self._observed and len(items[0].plates) == 1:
+        if len(self._header) == 1 and items and items[0].name in self._observed and len(items[0].plates) == 1:
             return {items[0].name: self._with_gaps(values[items[0].name])}
         return {**self._labels, **listed, **values}
 
@@ -234,9 +238,11 @@ class _Reader:
             rule = f"one value for {place(cells[row])}" if plates else "a single number"
             first = self._columns.body.rows[rows[cells[rows] == cells[row]][0]]
             raise InputError(f"{self._columns.where(row)}: {item.name} is {rule}, but differs from row {first}")
-        if item.name in self._observed and plates and set(plates) >= set(self._row_plates):
+        if item.name in self._observed and set(plates) >= set(self._row_plates):
             for row in np.flatnonzero(_number_within(cells))[:1]:
-                raise InputError(f"{self._columns.where(row)}: there is an earlier row for {place(cells[row])}")
+                raise InputError(
+                    f"{self._columns.where(row)}: there is an earlier row for {place(cells[row]) or item.name}"
+                )
         for cell in np.flatnonzero(np.isnan(array))[: item.name not in self._observed]:
             where = self._columns.where(int((cells == cell).argmax())) if cell in cells else self._columns.body.name
             detail = "" if cell in cells else f" for {place(cell)}, which has no row"

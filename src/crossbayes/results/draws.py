@@ -18,7 +18,7 @@ from crossbayes.ir.graph import contract, substitute
 from crossbayes.ir.pmf import Pmf
 from crossbayes.results import diagnostics
 from crossbayes.results.diagnostics import Diagnostics
-from crossbayes.results.limits import MAX_DRAWN, require_room
+from crossbayes.results.limits import require_room
 from crossbayes.results.posterior import Posterior, Quantity
 
 _SHARE = variable_leaf("share of the draws", [DRAW])
@@ -203,7 +203,7 @@ class SampledPosterior(Posterior):
 
     def _require_room(self, expr: Expr) -> None:
         if self._is_too_large(expr):
-            require_room(str(expr)[:60], prod(self._shape) * prod(self.problem.shape_of(expr)), MAX_DRAWN)
+            require_room(str(expr)[:60], prod(self.draw_shape + self.problem.shape_of(expr)))
 
     @cached_property
     def _completed(self) -> "SampledPosterior":

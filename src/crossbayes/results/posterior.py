@@ -101,8 +101,8 @@ class Posterior(ABC):
         return self.settings.chains or 4, self.settings.draws
 
     def _is_too_large(self, expr: Expr) -> bool:
-        """Whether its draws are past the limit. Those of a parameter are held already."""
-        numbers = prod((*self.problem.shape, *self.draw_shape, *self.problem.shape_of(expr)))
+        """Whether its draws in one fit are past the limit. Those of a parameter are held already."""
+        numbers = prod((*self.draw_shape, *self.problem.shape_of(expr)))
         return numbers > MAX_DRAWN and all(expr is not site.leaf for site in self.problem.spec.parameters)
 
     @property
@@ -273,7 +273,10 @@ class Posterior(ABC):
         """The whole fit as an xarray `DataTree`, or as an `InferenceData` beside ArviZ 0.x, which takes no other."""
         from crossbayes.results.datatree import for_arviz
 
-        return for_arviz(self._export(predictions).groups)
+        export = self._export(predictions)
+        for sentence in (each for each in export.left_out if each.startswith("log_likelihood")):
+            note(f"note: {sentence}")  # or ArviZ would say only that there is none
+        return for_arviz(export.groups)
 
     def to_netcdf(self, path: str | Path, predictions: Predictions | None = None) -> list[str]:
         """Write the whole fit to a file that `arviz.from_netcdf` reads. Gives the reason for each group left out."""
