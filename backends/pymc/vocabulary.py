@@ -1,5 +1,6 @@
 """How PyMC spells each operation and each standard family. An operation that is left out keeps its name."""
 
+_DOUBLE = "pt.as_tensor({}).astype('float64')"
 FUNCTIONS = {
     "pow": "pt.power({}, {})",
     "lgamma": "pt.gammaln({})",
@@ -8,8 +9,9 @@ FUNCTIONS = {
     "atan": "pt.arctan({})",
     "asinh": "pt.arcsinh({})",
     "normal_log_odds": "normal_log_odds({}, pt)",
-    "gamma_log_odds": "gamma_log_odds({}, {}, pt)",
-    "beta_log_odds": "beta_log_odds({}, {}, {}, pt)",
+    # PyTensor holds a number such as 1.5 in single precision, and would take its lgamma in that.
+    "gamma_log_odds": f"gamma_log_odds({_DOUBLE}, {_DOUBLE}, pt)",
+    "beta_log_odds": f"beta_log_odds({_DOUBLE}, {_DOUBLE}, {_DOUBLE}, pt)",
     "lt": "pt.lt({}, {}).astype('float64')",
     "le": "pt.le({}, {}).astype('float64')",
     "eq": "pt.eq({}, {}).astype('float64')",

@@ -167,3 +167,13 @@ def batches():
 @pytest.mark.parametrize(("backend", "names"), list(batches()))
 def test_samplers(backend, names):
     check(names, on(backend))
+
+
+@pytest.mark.ci
+def test_pymc_keeps_constant_shapes_in_double_precision():
+    m = cb.Model()
+    a = m.sample("a", cb.Flat())
+    m.observe("t", cb.StudentT(df=3, loc=a, scale=1).censored(high=2))
+    m.observe("count", cb.Poisson(rate=cm.exp(a)).censored(high=3))
+    found = on("pymc")(Problem(m, {"t": 2, "count": 3}), {"a": [0.3]}).value
+    assert found == pytest.approx(float(mp.log(student(mp.mpf(3), 1.7)[1] * gamma(3, mp.exp(0.3))[0])), rel=1e-11)
