@@ -16,7 +16,7 @@ LEVELS = np.array([0.025, 0.3, 0.975])
 def is_answered(case):
     """If it is, the answer must be right."""
     try:
-        posterior = infer(case.model.build(), case.data, Settings())
+        posterior = infer(case.model.build(), case.data, Settings(backend="exact"))
     except FitError:
         return False
     log_evidence, weights, values = case.brute_force()
@@ -71,7 +71,7 @@ def test_both_marginals_and_the_draws_of_two_parameters():
     m = Model()
     a, b = (m.sample(name, Normal(loc=0.5, scale=2)) for name in "ab")
     m.observe("y", Normal(loc=(a - b) ** 2, scale=0.01))
-    posterior = infer(m.build(), {"y": 9}, Settings())
+    posterior = infer(m.build(), {"y": 9}, Settings(backend="exact"))
     b_given = stats.norm([2, -1], np.sqrt(2))  # a - b is -3 or 3, and a + b keeps its prior
     np.testing.assert_allclose(b_given.cdf(posterior.quantile("b", LEVELS)[:, None]).mean(axis=1), LEVELS, atol=1e-5)
     assert stats.kstest(b_given.cdf(posterior.draws("b").reshape(-1, 1)).mean(axis=1), "uniform").pvalue > 1e-3
@@ -84,7 +84,7 @@ def test_three_parameters_with_a_sign_symmetry():
     a, b, c = (m.sample(name, Normal(loc=1, scale=5)) for name in "abc")
     m.observe("y", Normal(loc=a**2, scale=0.01))
     m.observe("w", Normal(loc=b + c, scale=5))
-    posterior = infer(m.build(), {"y": 25, "w": 5}, Settings())
+    posterior = infer(m.build(), {"y": 25, "w": 5}, Settings(backend="exact"))
     assert posterior.mean("a") == pytest.approx(5 * np.tanh(0.2), abs=1e-4)
     assert posterior.mean("b") == pytest.approx(2, abs=1e-4)
 
@@ -96,11 +96,11 @@ def test_members_with_two_modes_under_a_global_parameter():
         m.observe("y", Normal(loc=m.sample("x", Normal(loc=1, scale=10)) ** 2 + noise, scale=0.01))
     roots = np.array([2, 5, 10])
     np.testing.assert_allclose(
-        infer(m.build(), {"y": roots**2}, Settings()).mean("x"), roots * np.tanh(roots / 100), rtol=1e-4
+        infer(m.build(), {"y": roots**2}, Settings(backend="exact")).mean("x"), roots * np.tanh(roots / 100), rtol=1e-4
     )
 
 
-@pytest.mark.parametrize("far", [150, 3e4, -7.5])
+@pytest.mark.parametrize("far", [150, *(pytest.param(far, marks=pytest.mark.ci) for far in (3e4, -7.5))])
 def test_a_global_parameter_with_two_modes_through_its_members(far):
     m, y = Model(), np.array([50, 50.2, far, far + 0.2])
     a = m.sample("a", Normal(loc=0, scale=5e4))
@@ -122,7 +122,7 @@ def test_two_global_parameters_with_a_second_mode_off_their_axes():
     with m.plate("member"):
         x = m.sample("x", Normal(loc=where(m.data("first"), a * b, a - b), scale=0.1))
         m.observe("y", Normal(loc=x, scale=0.1))
-    posterior = infer(m.build(), {"y": [25, 0], "first": [1, 0]}, Settings())
+    posterior = infer(m.build(), {"y": [25, 0], "first": [1, 0]}, Settings(backend="exact"))
     assert posterior.mean("a") == pytest.approx(5 * np.tanh(0.4), abs=0.01)
 
 
@@ -142,7 +142,7 @@ def test_a_spike_in_the_prior_of_a_global_parameter_over_members():
 def test_a_density_that_drops_to_zero_at_an_edge():
     m = Model()
     m.observe("y", Bernoulli(p=m.sample("a", Uniform(low=0, high=1)) + 0.3))
-    posterior = infer(m.build(), {"y": 1}, Settings())
+    posterior = infer(m.build(), {"y": 1}, Settings(backend="exact"))
     assert posterior.log_evidence == pytest.approx(np.log((1 - 0.3**2) / 2), abs=1e-8)
     assert posterior.quantile("a", 0.5) == pytest.approx(np.sqrt((1 + 0.3**2) / 2) - 0.3, abs=1e-7)
 
@@ -153,7 +153,7 @@ def test_a_regression_on_many_rows_is_reduced_to_its_sums():
     scale = m.sample("scale", HalfNormal(scale=5))
     with m.plate("row"):
         m.observe("y", Normal(loc=a + b * m.data("x"), scale=scale))
-    posterior = infer(m.build(), {"x": x, "y": 2 * x + noise}, Settings())
+    posterior = infer(m.build(), {"x": x, "y": 2 * x + noise}, Settings(backend="exact"))
     assert posterior.mean("b") == pytest.approx(np.polyfit(x, 2 * x + noise, 1)[0], abs=1e-7)
 
 
@@ -163,16 +163,16 @@ def test_what_would_take_gigabytes_or_minutes_is_refused_by_naming_a_sampler():
     with m.plate("group"):
         m.observe("y", Normal(loc=m.sample("x", Normal(loc=mean, scale=spread)), scale=1))
     with pytest.raises(UnsupportedError, match=r"gigabytes.*numpyro"):
-        infer(m.build(), {"y": np.arange(5000) % 7}, Settings())
+        infer(m.build(), {"y": np.arange(5000) % 7}, Settings(backend="exact"))
     with pytest.raises(UnsupportedError, match="numpyro"):
-        infer(m.build(), {"y": np.arange(20) % 7}, Settings(draws=2_000_000)).draws("x")
+        infer(m.build(), {"y": np.arange(20) % 7}, Settings(backend="exact", draws=2_000_000)).draws("x")
 
     m, x = Model(), np.linspace(0, 1, 100_000)
     a, b, c = (m.sample(name, Normal(loc=0, scale=5)) for name in "abc")
     with m.plate("row"):
         m.observe("y", Cauchy(loc=a + b * m.data("x"), scale=1 + c**2))
     with pytest.raises(UnsupportedError, match=r"minutes.*numpyro"):
-        infer(m.build(), {"x": x, "y": x}, Settings())
+        infer(m.build(), {"x": x, "y": x}, Settings(backend="exact"))
 
 
 def test_progress_is_shown_if_it_is_asked_for(monkeypatch):
@@ -180,7 +180,7 @@ def test_progress_is_shown_if_it_is_asked_for(monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setattr("tqdm.tqdm.update", lambda _, count: advanced.append(count))
     case = random_case(6)
-    infer(case.model.build(), case.data, Settings())
+    infer(case.model.build(), case.data, Settings(backend="exact"))
     assert not advanced
     infer(case.model.build(), case.data, Settings(), progress=True)
     assert sum(advanced) > 0

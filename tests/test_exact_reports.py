@@ -18,7 +18,7 @@ def ask(question, *priors, members=False):
             m.report("r", question(m.sample("a", *priors)))
     else:
         m.report("r", question(*(m.sample(name, prior) for name, prior in zip("abc", priors, strict=False))))
-    return infer(m.build(), {}, Settings())
+    return infer(m.build(), {}, Settings(backend="exact"))
 
 
 def bump(width):
@@ -81,7 +81,7 @@ def test_a_discrete_variable_that_switches_steeply():
     m = Model()
     m.sample("z", Bernoulli(p=sigmoid(300 * (m.sample("a", WIDE) - 3))))
     m.sample("b", WIDE)
-    posterior = infer(m.build(), {}, Settings())
+    posterior = infer(m.build(), {}, Settings(backend="exact"))
     assert posterior.mean("z") == pytest.approx(special.ndtr(-0.3), abs=1e-5)
     assert posterior.pmf("z").probabilities[1] == pytest.approx(special.ndtr(-0.3), abs=1e-5)
 
@@ -100,6 +100,6 @@ def test_a_mean_from_draws_is_missing_too_where_it_does_not_exist():
     m = Model()
     with m.plate("member", size=2):
         heavy, light = m.sample("heavy", Cauchy(loc=0, scale=1)), m.sample("light", Normal(loc=0, scale=1))
-    posterior = infer(m.build(), {}, Settings())
+    posterior = infer(m.build(), {}, Settings(backend="exact"))
     assert np.isnan([posterior.mean(heavy[0] - heavy[1]), posterior.mean(light[0] / light[1])]).all()
     assert abs(posterior.mean(light[0] - light[1])) < 4 * posterior.mcse(light[0] - light[1])

@@ -91,7 +91,7 @@ class Nodes:
             with np.errstate(divide="ignore"):
                 log_weights = np.log(outer.rule.weights) - np.nan_to_num(integral.rule.log_integral.sum(axis=-1))
             members = members_of(problem, block, budget, evaluator, outer.placement.values, sizes, log_weights)
-            rule = members.checked(members.trapezoid(typical_frame(integral.rule)))
+            rule = members.checked(members.trapezoid(typical_frame(integral.rule, outer.rule.weights)))
             new = Integral(block, members.placement(flat=rule.flat), rule)
             evaluator = evaluator.given(new.placement.at(rule.points))
             integrals = (outer, *(new if each is integral else each for each in inner))

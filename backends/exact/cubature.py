@@ -44,7 +44,8 @@ def _lobatto(order: int) -> _Lobatto:
 def nodes_in(low: Array, high: Array, order: int) -> Array:
     """Shape (*boxes, node, variable)."""
     count = low.shape[-1]
-    unit = (_lobatto(order).nodes[np.indices((order,) * count).reshape(count, -1).T] + 1) / 2
+    along = _lobatto(order).nodes if order > 1 else np.zeros(1)
+    unit = (along[np.indices((order,) * count).reshape(count, -1).T] + 1) / 2
     return np.asarray(low[..., None, :] + (high - low)[..., None, :] * unit)
 
 

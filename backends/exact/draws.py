@@ -31,9 +31,7 @@ def draw(nodes: Nodes, count: int, seed: int, budget: Budget) -> dict[str, Array
     values = constrained(shared, outer.rule.draw(rng, count)) if shared else {}
     for plate in inner:
         free = (
-            _given(problem, plate, shared, values, rng, budget)
-            if shared
-            else [x.T for x in plate.rule.draw(rng, count)]
+            _given(problem, plate, outer, values, rng, budget) if shared else [x.T for x in plate.rule.draw(rng, count)]
         )
         values |= constrained(plate.block.sites, free)
     return values
@@ -42,14 +40,15 @@ def draw(nodes: Nodes, count: int, seed: int, budget: Budget) -> dict[str, Array
 def _given(
     problem: Problem,
     plate: Integral,
-    shared: tuple[Site, ...],
+    outer: Integral,
     values: dict[str, Array],
     rng: np.random.Generator,
     budget: Budget,
 ) -> list[Array]:
     """The unconstrained parameters of a plate, from its conditional at each draw of the global ones."""
+    shared = outer.block.sites
     count, outside = len(values[shared[0].name]), {site.leaf: by_draw(site.leaf) for site in shared}
-    start, parts = typical_frame(plate.rule), []
+    start, parts = typical_frame(plate.rule, outer.rule.weights), []
     step = max(
         1, _MEMBERS_AT_ONCE // (len(start.centre) * 30 ** (len(plate.block.sites) - 1) * (1 + 9 * plate.rule.flat))
     )

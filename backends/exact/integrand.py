@@ -10,10 +10,10 @@ import numpy as np
 
 from crossbayes.backends.exact.budget import USE_A_SAMPLER, Budget, operations
 from crossbayes.backends.exact.cubature import Cubature, CubatureSolver, nodes_in
-from crossbayes.backends.exact.layout import Block, Placement, arrange, place
-from crossbayes.backends.exact.search import Bounds, Boxes, BoxSearch, Domain
+from crossbayes.backends.exact.layout import RESOLUTION, Block, Placement, arrange, place, placed
+from crossbayes.backends.exact.search import Bounds, Boxes, BoxSearch, Domain, whole_range
 from crossbayes.backends.exact.slopes import ANYTHING, centre_of, mean_value_form, with_linear_parts_gathered
-from crossbayes.backends.exact.structure import has_wide_basins, is_concave
+from crossbayes.backends.exact.structure import is_concave
 from crossbayes.backends.exact.trapezoid import (
     COARSE,
     ROUGH,
@@ -24,13 +24,13 @@ from crossbayes.backends.exact.trapezoid import (
     Trapezoid,
     TrapezoidSolver,
 )
+from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.bounds import Interval
 from crossbayes.ir.distribution import Continuous
-from crossbayes.ir.domains import is_finite
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.expr import ZERO, Expr
 from crossbayes.ir.graph import small_terms_first, substitute
@@ -42,8 +42,6 @@ NO_PROBABILITY = "the data have no probability under this model, at any value of
 MAX_ERROR = 1e-4
 _OVERFLOW = 300
 """A tilt past this is about to leave the range of floats, so the search stops there."""
-_RANGES = ((-1e30, 1.1e30), (-300, 70), (-300, 301))
-"""Of an unconstrained variable, by the number of finite ends of its support. No cut then falls on 0."""
 _SPOT_CHECK_ORDERS, _AGREEMENT = ((7,), (6,), (4, 6)), (1e-6, 1e-6, 1e-5)
 """By the number of variables: the cubatures that check the trapezoid rule, and how close one must come to it."""
 _MOST_LOG_DENSITY = 750
@@ -70,6 +68,10 @@ class Integrand:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.cases.values())
 
+    @property
+    def dimensions(self) -> int:
+        return len(self.block.sites) + len(self.outside)
+
     def placement(self, *, flat: bool) -> Placement:
         """The fits of a grid share a lattice. All other cases have nodes of their own."""
         own = tuple(self.cases) if flat or self.block.plate else ()
@@ -94,8 +96,22 @@ class Integrand:
         count, error = len(self.block.sites), 1e-10 if len(self.block.sites) < 2 else 1e-8
         margin = 1e4 if count == 1 and not self.block.plate else 1  # where nodes are cheap
         tolerance = ROUGH if rough else Tolerance(error, error / 10 if self.block.bounded else 1e-18, margin)
-        lattice = Lattice(start.for_cases(self.shape if self.block.plate else ()), (ticks,) * count)
+        lattice = Lattice(self._within_priors(start) if self.block.plate else start, (ticks,) * count)
         return TrapezoidSolver(self.on_lattice, tolerance, self.relevance).solve(lattice)
+
+    def _within_priors(self, start: Frame) -> Frame:
+        """A frame for each case. Where a member's prior is the narrower, as down the neck of a funnel, it is that."""
+        centre, scale = (np.array(x) for x in start.for_cases(self.shape))
+        for i, pair in self.block.centred.items():
+            exprs = (self.problem.lift(placed(x, self.outside)) for x in pair)
+            loc, width = (arrange(self.evaluator(x), x.axes, tuple(self.cases)) for x in exprs)
+            width = np.maximum(width, RESOLUTION * np.abs(loc))
+            narrower = (width < 1.5 * scale[..., i, i]) & (width > 0)
+            centre[..., i] = np.where(narrower, loc, centre[..., i])
+            scale[..., i, :] = np.where(
+                narrower[..., None], width[..., None] * np.eye(centre.shape[-1])[i], scale[..., i, :]
+            )
+        return Frame(centre, scale)
 
     def has_one_mode(self, rule: Trapezoid) -> bool:
         """Whether the form of the density shows that the rule has missed nothing."""
@@ -113,19 +129,25 @@ class Integrand:
         return is_concave(self.problem.lift(placement.log_density), set(placement.leaves), sign)
 
     def on_boxes(self, rule: Trapezoid) -> Rule:
-        """Search the whole range. The trapezoid rule stands if it agrees with what is found."""
+        return self.rule_on(rule, *self.search_everywhere(rule))
+
+    def search_everywhere(self, rule: Trapezoid) -> tuple[Boxes, Domain, Array]:
         domain, shear = self.domain(rule)
         known = np.ravel(rule.log_integral if rule.converged else np.full(self.shape, -np.inf))
-        boxes = self.search(partial(self.bounds, shear=shear), domain, known)
-        solver = self.cubature(domain, shear)
+        return self.search(partial(self.bounds, shear=shear), domain, known), domain, shear
+
+    def rule_on(self, rule: Trapezoid, boxes: Boxes, domain: Domain, shear: Array) -> Rule:
+        """The trapezoid rule if it agrees with a rough cubature on the boxes, and otherwise a full one."""
+        solver, known = self.cubature(domain, shear), np.ravel(rule.log_integral)
         if rule.converged and domain.dimensions > 1:  # in one dimension the cubature costs no more
-            for order in _SPOT_CHECK_ORDERS[len(shear) - 1]:
+            count = len(shear) if self.block.plate else domain.dimensions
+            for order in _SPOT_CHECK_ORDERS[count - 1]:
                 state = solver.init(boxes, order)
                 log_integral, shares = solver.totals(state)
                 heaviest = nodes_in(boxes.low, boxes.high, order)[np.arange(len(shares)), state.weights.argmax(axis=1)]
                 outside = np.bincount(boxes.case, shares * ~rule.covers(boxes.case, heaviest @ shear.T), len(known))
                 with np.errstate(invalid="ignore"):
-                    gaps = np.abs(log_integral - known) / (_AGREEMENT[len(shear) - 1] + 1e-14 * np.abs(log_integral))
+                    gaps = np.abs(log_integral - known) / (_AGREEMENT[count - 1] + 1e-14 * np.abs(log_integral))
                     if not (np.fmax(gaps, outside / domain.negligible) * solver.relevance(log_integral) > 1).any():
                         return rule
         return solver.solve(boxes, self.shape, shear)
@@ -137,7 +159,7 @@ class Integrand:
         if centre.ndim == 1 and rule.error < 0.01 and (ridges := np.diag(scale) < 0.4 * widths).any():
             shear = np.where(ridges[:, None], scale / np.diag(scale), shear)
             centre, widths = np.linalg.solve(shear, centre), np.where(ridges, np.diag(scale), widths)
-        low, high = np.transpose([_RANGES[sum(map(is_finite, site.scalar.support))] for site in self.block.sites])
+        low, high = whole_range(self.block.sites)
         if (shear == np.eye(count)).all():
             centre = np.where((low < centre) & (centre < high), centre, 0)
         else:
@@ -145,7 +167,7 @@ class Integrand:
         low, high, centre, widths = (
             np.broadcast_to(x, (*self.shape, count)).reshape(-1, count) for x in (low, high, centre, widths)
         )
-        return Domain(low, high, centre, widths, count + len(self.outside)), shear
+        return Domain(low, high, centre, widths, self.dimensions), shear
 
     def search(self, bound: Callable[[Boxes], Bounds], domain: Domain, log_integral: Array) -> Boxes:
         boxes = BoxSearch(bound, domain).solve(log_integral)
@@ -154,16 +176,18 @@ class Integrand:
         return boxes
 
     def cubature(self, domain: Domain, shear: Array) -> CubatureSolver:
-        def in_boxes(boxes: Boxes, order: int) -> Array:
-            table, column = boxes.by_case(prod(self.shape))
-            self.budget.require(values=table.size * order ** len(shear) * len(shear))
-            points = nodes_in(boxes.low[table], boxes.high[table], order) @ shear.T
-            log_volumes = np.where(table < 0, -np.inf, boxes.log_volumes[table]).repeat(points.shape[2], axis=1)
-            by_variable = list(np.moveaxis(points, -1, 0).reshape(len(shear), *self.shape, -1))
-            values = self.at(by_variable, log_volumes.reshape(*self.shape, -1), flat=True)
-            return np.asarray(values.reshape(points.shape[:3])[boxes.case, column])
-
+        in_boxes = partial(self.in_boxes, shear=shear)
         return CubatureSolver(in_boxes, domain, lambda logs: self._by_case(self.relevance(logs.reshape(self.shape))))
+
+    def in_boxes(self, boxes: Boxes, order: int, shear: Array) -> Array:
+        """The log integrand, of shape (box, node). The one node of order 1 is the centre."""
+        table, column = boxes.by_case(prod(self.shape))
+        self.budget.require(values=table.size * order ** len(shear) * len(shear))
+        points = nodes_in(boxes.low[table], boxes.high[table], order) @ shear.T
+        log_volumes = np.where(table < 0, -np.inf, boxes.log_volumes[table]).repeat(points.shape[2], axis=1)
+        by_variable = list(np.moveaxis(points, -1, 0).reshape(len(shear), *self.shape, -1))
+        values = self.at(by_variable, log_volumes.reshape(*self.shape, -1), flat=True)
+        return np.asarray(values.reshape(points.shape[:3])[boxes.case, column])
 
     def on_lattice(self, lattice: Lattice, rough: bool) -> Array:
         return self.at(lattice.points, lattice.log_volumes, flat=False, rough=rough)
@@ -219,12 +243,15 @@ class Integrand:
         upper = np.where(least[2] > _OVERFLOW, -np.inf, upper)
         centre = np.where(centre + centre_tilt < np.inf, centre + centre_tilt, -np.inf)
         bend = np.abs(np.fmin((most - least)[5:].T * boxes.widths, np.inf))
-        return Bounds(upper, centre, bend, unbounded | (bend > 1e100).any(axis=1))
+        rise = np.abs(np.fmin(np.maximum(most, -least)[5:].T * boxes.widths, np.inf))
+        return Bounds(upper, centre, bend, rise, unbounded | (bend > 1e100).any(axis=1))
 
     @cached_property
     def _most_log_likelihood(self) -> float:
         """A probability is at most 1, so only continuous sites count, and of those not the ones in the prior."""
         if any(site.plates for site in self.problem.spec.parameters):  # a block then has only some of a site's terms
+            return np.inf
+        if self.problem.spec.factors:
             return np.inf
         in_prior = [site.distribution for site in self.block.sites]
         sites = [site for site in self.problem.spec.sites if isinstance(site.distribution, Continuous)]

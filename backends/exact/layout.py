@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,13 +16,17 @@ from crossbayes.ir.axes import Axes, Axis, Level, alignment, without
 from crossbayes.ir.distribution import Factor
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ONE, ZERO, Expr, position, variable_leaf, walk
-from crossbayes.ir.functions import scatter, sigmoid, sum_over
+from crossbayes.ir.functions import maximum, scatter, sigmoid, sum_over
 from crossbayes.ir.graph import rewrite, substitute, terms
 from crossbayes.ir.recursion import RECUR
 from crossbayes.ir.spec import Holds, Site, Spec
 from crossbayes.ir.transforms import constrain
+from crossbayes.language import Cauchy, Laplace, Logistic, LogNormal, Normal, StudentT
 
 MAX_COUPLED = 3
+RESOLUTION = 1e-13
+"""The least width, as a share of its place, that holds enough floats for a rule's nodes."""
+_LOCATION_SCALE = (Normal, LogNormal, StudentT, Cauchy, Laplace, Logistic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,28 @@ class Block:
     tilt: Expr = ZERO
     """The log of a factor that draws the nodes to where some quantity matters. It is divided out of the weights."""
     monotone_tilt: bool = True
+
+    @cached_property
+    def centred(self) -> dict[int, tuple[Expr, Expr]]:
+        """By parameter, the location and scale of its unconstrained value, where the global parameters set those."""
+        found = {
+            i: (site.distribution.arguments["loc"], site.distribution.arguments["scale"])
+            for i, site in enumerate(self.sites)
+            if self.plate and type(site.distribution) in _LOCATION_SCALE
+        }
+        used = {i: loc.variables | scale.variables for i, (loc, scale) in found.items()}
+        return {i: pair for i, pair in found.items() if used[i] and not any(leaf.axes for leaf in used[i])}
+
+    @cached_property
+    def resolvable(self) -> "Block":
+        """The block with no scale under the spacing of floats at its location, where every node would round to that.
+
+        The integral over a member has long stopped changing by then.
+        """
+        floors = {
+            scale: maximum(scale, RESOLUTION * abs(loc)) for loc, scale in self.centred.values() if scale.variables
+        }
+        return replace(self, log_density=substitute(self.log_density, floors))
 
     @property
     def bounded(self) -> bool:

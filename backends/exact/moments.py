@@ -10,11 +10,11 @@ from crossbayes.backends.exact.budget import Budget
 from crossbayes.backends.exact.layout import arrange, owner
 from crossbayes.backends.exact.structure import (
     denominators,
-    has_no_sharp_part,
-    has_wide_basins,
+    is_gentle,
     is_monotone,
     is_polynomial,
 )
+from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.compiler.ranges import Ranges
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
@@ -52,14 +52,15 @@ def resolve(
     spec = nodes.problem.spec
     parameters = {site.leaf for site in spec.parameters}
     monotone = is_monotone(quantity, parameters)
-    gentle = has_wide_basins(spec) and has_no_sharp_part(quantity, parameters)
     if parameters.isdisjoint(summand.variables):
         return Resolved(nodes, np.zeros(()))
+    polynomial = is_polynomial(quantity, parameters)
+    gentle = has_wide_basins(spec) and (polynomial or is_gentle(quantity, parameters, nodes.problem.holds))
     nodes.know(known)
     involved = [nodes.integrals[plate] for plate in (None, *(owner(summand) or ())[:1])]
     tolerance = _TOLERANCES[sum(len(each.block.sites) for each in involved)]
     tails, between = nodes.errors(summand)
-    if is_polynomial(quantity, parameters) or (gentle and not any(each.rule.flat for each in involved)):
+    if polynomial or (gentle and not any(each.rule.flat for each in involved)):
         floor = 1e-9 if gentle else 0  # such as a chance of 1e-30, for one bag in thousands
         excess = (tails + between - floor) / tolerance
         if (excess <= np.abs(nodes.average(summand))).all() or (excess <= nodes.average(abs(summand))).all():

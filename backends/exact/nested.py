@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossbayes.backends.exact.budget import Budget, operations
+from crossbayes.backends.exact.budget import Budget, TooCostlyError, operations
 from crossbayes.backends.exact.integrand import MAX_ERROR, NO_PROBABILITY, Integrand, Rule
 from crossbayes.backends.exact.layout import Block, Placement
+from crossbayes.backends.exact.member_bounds import plate_bounds
+from crossbayes.backends.exact.scans import lesser_peaks, other_modes, variables_to_scan
 from crossbayes.backends.exact.search import Bounds, Boxes
-from crossbayes.backends.exact.structure import has_plain_priors, has_wide_basins, is_monotone
-from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Trapezoid, normalised, stretch
+from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Ticks, Trapezoid, normalised
+from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.ir.arrays import Array
@@ -25,9 +27,11 @@ _MANY_MEMBERS = 500
 """With a sum for each of this many, nodes are costly and the posterior too narrow for any first lattice to finish."""
 _TYPICAL_NODES, _TYPICAL_EVALUATIONS = 35, 4
 """Along each variable, and of the whole integrand."""
-_LADDER = stretch(np.arange(-30, 30.1, 1.5))
-_MOST_OBSERVED, _MOST_CLIMBS = 60, 8
-_NEGLIGIBLE = 28
+_CELLS = 15
+"""Bounding a member costs about this many times as much as integrating it."""
+_UNBOUNDED = "it cannot bound the members closely enough to rule out another mode"
+_MAX_BOUNDING = 2e9
+"""Operations. Bounds that are going to settle do so long before the whole budget is spent."""
 
 
 class Integral(NamedTuple):
@@ -54,11 +58,11 @@ def integrate(
     # Members are searched once, at the final global nodes. Only if they hid something is it done at every step.
     for careful in (False, True):
         integrand = _Globals(problem, blocks[0], budget, evaluator, fits, plates=blocks[1:], careful=careful)
-        rule = integrand.checked(integrand.trapezoid(start, FINE if count == 1 and not costly else COARSE))
+        rule = integrand.solve(start, FINE if count == 1 and not costly else COARSE)
         if not np.isfinite(rule.log_integral).all():
             raise FitError(NO_PROBABILITY)
         final = integrand.final(rule)
-        if all(members.checked(own) is own for members, own in final.unchecked):
+        if final.hides_nothing():
             break
     return Solution(final.evaluator, (Integral(blocks[0], integrand.placement(flat=rule.flat), rule), *final.inner))
 
@@ -108,13 +112,13 @@ def members_of(
         return np.asarray(np.exp(logs - logs.max(axis=nodes, keepdims=True, initial=np.finfo(float).min))[..., None])
 
     cases = {**outer, block.plate: problem.sizes[block.plate]}
-    return Integrand(problem, block, budget, evaluator, cases, outside, relevance)
+    return Integrand(problem, block.resolvable, budget, evaluator, cases, outside, relevance)
 
 
-def typical_frame(rule: Rule) -> Frame:
-    """Each member's frame where the plate fitted best: a good start for the next set of global nodes."""
+def typical_frame(rule: Rule, weights: Array) -> Frame:
+    """Each member's frame at the global node with the most weight: a good start for the next set of nodes."""
     members, count = rule.log_integral.shape[-1], rule.frame.centre.shape[-1]
-    best = np.nan_to_num(rule.log_integral.reshape(-1, members).sum(axis=1), nan=-np.inf).argmax()
+    best = np.nan_to_num(weights, nan=-np.inf).argmax()
     return Frame(
         rule.frame.centre.reshape(-1, members, count)[best], rule.frame.scale.reshape(-1, members, count, count)[best]
     )
@@ -142,6 +146,9 @@ class _Evaluation(NamedTuple):
     inner: list[Integral]
     unchecked: list[tuple[Integrand, Trapezoid]]
 
+    def hides_nothing(self) -> bool:
+        return all(members.checked(rule) is rule for members, rule in self.unchecked)
+
 
 @dataclass(eq=False)
 class _Globals(Integrand):
@@ -154,6 +161,12 @@ class _Globals(Integrand):
     """The log integrand on the first lattice."""
     last: _Evaluation | None = None
     most_from_plates: Array | float = -np.inf
+    spent_before_search: float | None = None
+    """Set once the members are being bounded."""
+    others: list[Frame] | None = None
+    """Round every other mode, where scans have found them all."""
+    members: dict[Block, Integrand] = field(default_factory=dict)
+    """At the latest nodes."""
     starts: dict[Block, Frame] = field(default_factory=dict)
 
     def at(self, points: list[Array], log_volumes: Array, *, flat: bool, rough: bool = False) -> Array:
@@ -162,7 +175,7 @@ class _Globals(Integrand):
         total = direct = self.evaluate(placement, evaluator)
         outer = dict(zip((*self.cases, *placement.nodes), total.shape, strict=True))
         for block in self.plates:
-            members = members_of(
+            members = self.members[block] = members_of(
                 self.problem, block, self.budget, evaluator, placement.values, outer, total + log_volumes
             )
             careful = self.careful and not members.is_simple()
@@ -170,8 +183,8 @@ class _Globals(Integrand):
             rule = members.checked(first) if careful or not (first.converged or rough) else first
             unchecked += [(members, first)] if rule is first and not careful else []
             inner.append(Integral(block, members.placement(flat=rule.flat), rule))
-            self.starts[block] = typical_frame(rule)
             total = total + rule.log_integral.sum(axis=-1)
+            self.starts[block] = typical_frame(rule, total + log_volumes)
             evaluator = evaluator.given(inner[-1].placement.at(rule.points))
         if self.plates:
             with np.errstate(invalid="ignore"):
@@ -205,36 +218,81 @@ class _Globals(Integrand):
     def _has_one_peak(self, heights: Array) -> bool:
         nodes = range(len(self.shape), heights.ndim)
         profiles = (np.fmax.reduce(heights, axis=tuple(other for other in nodes if other != axis)) for axis in nodes)
-        return not any(_lesser_peaks(profile).any() for profile in profiles)
+        return not any(lesser_peaks(profile).any() for profile in profiles)
+
+    def solve(self, start: Frame, ticks: Ticks) -> Rule:
+        """Where scans are sure to see every mode, boxes are fitted round those. Otherwise the members are bounded."""
+        if not (self.plates and self.block.sites):
+            return self.checked(self.trapezoid(start, ticks))
+        rough = self.trapezoid(start, rough=True)
+        if not rough.converged and not all(site.scalar.is_proper for site in self.block.sites):
+            raise FitError("quadrature found no end to the posterior")
+        if (scanned := variables_to_scan(self.problem, self.block, self.plates)) is None:
+            self._require_bounds_within_reach()
+            return self.checked(self.trapezoid(rough.frame))
+        while True:
+            modes = [mode for axis in scanned for mode in other_modes(self, rough, axis, scanned)]
+            if not (dominant := [mode.rule for mode in modes if mode.dwarfs]):
+                break
+            rough = dominant[0]
+        self.others = [frame for mode in modes for frame in mode.frames]
+        return self.checked(rough if self.others else self.trapezoid(rough.frame))
+
+    def _require_bounds_within_reach(self) -> None:
+        """In two dimensions they never settle in the neck of a funnel, or with a search of each member at each node."""
+        is_funnel = any(scale.variables for block in self.plates for _, scale in block.centred.values())
+        if len(self.block.sites) > 1 and (is_funnel or not all(each.is_concave() for each in self.members.values())):
+            raise TooCostlyError.because(_UNBOUNDED)
 
     def on_boxes(self, rule: Trapezoid) -> Rule:
-        """An integral over members has no bounds to search by, so boxes are fitted round the modes that climbs find."""
         if not self.plates:
             return super().on_boxes(rule)
-        others = self._other_modes(rule) + self._modes_off_the_axes(rule)
-        if not others and self._direct_terms_are_plain(rule):
-            if rule.converged:
-                return rule
-            if rule.error < MAX_ERROR and len(self.block.sites) > 1:  # boxes would cost too much
-                return rule
+        if (others := self.others) is None:
+            return self._on_bounded_boxes(rule)
+        is_near_enough = rule.error < MAX_ERROR and len(self.block.sites) > 1  # boxes would cost too much
+        if not others and (rule.converged or is_near_enough) and self._sees_tilt(rule):
+            return rule
         domain, shear = self.domain(replace(rule, error=np.inf))
         centres = np.array([frame.centre for frame in (rule.frame, *others)])[:, None]
         scales = np.array([np.diag(frame.scale) for frame in (rule.frame, *others)])[:, None]
 
         def bound(boxes: Boxes) -> Bounds:
-            direct = self.bounds(boxes, shear)
+            direct = Integrand.bounds(self, boxes, shear)
             gaps = (np.maximum(boxes.low - centres, centres - boxes.high) / scales).max(axis=-1, keepdims=True)
             bend = (boxes.widths / scales / np.maximum(gaps, 2)).max(axis=0) * len(shear) / 2
             upper = direct.upper + np.asarray(self.most_from_plates)[boxes.case] + 10
-            return Bounds(upper, np.full(len(upper), -np.inf), direct.bend + bend, direct.broken)
+            return direct._replace(upper=upper, at_centre=np.full(len(upper), -np.inf), bend=direct.bend + bend)
 
         boxes = self.search(bound, domain, np.ravel(rule.log_integral) - 5 * (not rule.converged))
         return self.cubature(domain, shear).solve(boxes, self.shape, shear)
 
-    def _direct_terms_are_plain(self, rule: Trapezoid) -> bool:
-        """Whether nothing narrow lies in the terms that bypass the plates, or in the tilt."""
-        if not (has_plain_priors(self.block.sites, self.block.log_density) or self.is_simple()):
-            return False
+    def _on_bounded_boxes(self, rule: Trapezoid) -> Rule:
+        self.spent_before_search = self.budget.spent
+        boxes, domain, shear = self.search_everywhere(rule)
+        if not self.careful:  # a member's mode that holds mass anywhere in a flat box holds some at its centre
+            self.in_boxes(boxes, 1, shear)
+            assert self.last is not None
+            self.careful = not self.last.hides_nothing()
+        return self.rule_on(rule, boxes, domain, shear)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.block.sites) + (self.spent_before_search is not None)
+
+    @np.errstate(all="ignore")
+    def bounds(self, boxes: Boxes, shear: Array) -> Bounds:
+        upper, at_centre, bend, rise, broken = super().bounds(boxes, shear)
+        for block in self.plates:
+            work = _CELLS * cost_of_a_node(self.problem, block) * len(upper)
+            if self.budget.spent - (self.spent_before_search or 0) + work > _MAX_BOUNDING:
+                raise TooCostlyError.because(_UNBOUNDED)
+            more = plate_bounds(self, block, self.starts[block], boxes, shear)
+            upper, at_centre = np.fmax(upper + more.upper, -np.inf), at_centre + more.at_centre
+            bend, rise, broken = bend + more.bend, rise + more.rise, broken | more.broken
+        return Bounds(upper, at_centre, bend, rise, broken)
+
+    def _sees_tilt(self, rule: Trapezoid) -> bool:
+        """Whether nothing narrow lies in the tilt."""
         if self.block.monotone_tilt:
             return True
         widths = 2 * np.sqrt((rule.frame.scale**2).sum(axis=1))
@@ -247,73 +305,3 @@ class _Globals(Integrand):
         )
         seen = alone.trapezoid(rule.frame)
         return seen.converged and np.allclose(alone.on_boxes(seen).log_integral, seen.log_integral, rtol=0, atol=1e-7)
-
-    @np.errstate(all="ignore")
-    def _other_modes(self, rule: Trapezoid) -> list[Frame]:
-        """Scan each variable through the mode and the observed values, and climb from every lesser peak."""
-        (centre, scale), found, count = rule.frame, [], len(self.block.sites)
-        for axis, site in enumerate(self.block.sites):
-            line = (
-                centre[axis] + np.linalg.norm(scale[axis]) * _LADDER[:: 2 if has_wide_basins(self.problem.spec) else 1]
-            )
-            if not has_wide_basins(self.problem.spec):
-                observed = self.evaluator.given({site.leaf: self._observed()})(
-                    self.problem.lift(unconstrain(site, site.leaf))
-                )
-                line = np.concatenate([line, np.ravel(observed)])
-            line = np.unique(line[np.abs(line) < (1e30 if unconstrain(site, site.leaf) is site.leaf else 30)])
-            places = np.where(np.arange(count) == axis, line[:, None], centre)
-            points = [np.broadcast_to(x, (*self.shape, len(line))) for x in places.T]
-            careful, self.careful = self.careful, True  # far from the mode, a member's mass may be anywhere
-            heights = self.at(points, np.zeros(len(line)), flat=True, rough=True).reshape(-1, len(line))
-            self.careful = careful
-            suspects = np.flatnonzero(_lesser_peaks(heights).any(axis=0) | self._unreached(rule, places, heights))
-            for index in suspects[np.argsort(-heights.max(axis=0)[suspects])][:_MOST_CLIMBS]:
-                width = np.diff(line)[max(index - 1, 0) : index + 1].min() / 10
-                start = Frame(places[index], np.diag(np.where(np.arange(count) == axis, width, np.diag(scale))))
-                climbed = self.trapezoid(start, rough=True)
-                if (climbed.log_integral > rule.log_integral - _NEGLIGIBLE).any():
-                    is_first = np.abs(np.linalg.solve(scale, climbed.frame.centre - centre)).max() < 1
-                    is_high = (heights[:, index] > np.fmax.reduce(heights, axis=1) - _NEGLIGIBLE).any()
-                    found += [start] * bool(is_high) + [climbed.frame] * (not is_first)
-        return found
-
-    def _modes_off_the_axes(self, rule: Trapezoid) -> list[Frame]:
-        """Where two parameters interact, as in a * b, climb from the mode's mirror images and from each quadrant."""
-        (centre, scale), own = rule.frame, {site.leaf for site in self.block.sites}
-        arguments = (value for site in self.problem.spec.sites for value in site.distribution.arguments.values())
-        if len(own) < 2 or all(is_monotone(value, own) for value in arguments):
-            return []
-        signs, far = np.array([[1, -1], [-1, 1], [-1, -1], [1, 1]]), np.abs(centre) + 3 * np.linalg.norm(scale, axis=1)
-        starts = [Frame(place, scale) for place in (*(signs[:3] * centre), centre[::-1])]
-        starts += [Frame(place, np.diag(far / 20)) for place in signs * far]
-        found = [rule.frame]
-        for climbed in (self.trapezoid(start, rough=True) for start in starts):
-            distances = (
-                np.abs(np.linalg.solve(each.scale, climbed.frame.centre - each.centre)).max() for each in found
-            )
-            if (climbed.log_integral > rule.log_integral - _NEGLIGIBLE).any() and min(distances) > 3:
-                found.append(climbed.frame)
-        return found[1:]
-
-    def _unreached(self, rule: Trapezoid, places: Array, heights: Array) -> Array:
-        """The highest place on a line, where the rule does not reach it."""
-        highest = np.isin(np.arange(len(places)), np.nan_to_num(heights, nan=-np.inf).argmax(axis=1))
-        return np.asarray(highest & ~rule.covers(np.zeros(len(places), int), places))
-
-    def _observed(self) -> Array:
-        """The data that the plates depend on, thinned evenly by rank."""
-        inputs = {leaf for block in self.plates for leaf in block.log_density.leaves - block.log_density.variables}
-        values = np.unique(np.concatenate([[0], *(np.ravel(self.evaluator(leaf)) for leaf in inputs)]))
-        return np.asarray(values[np.linspace(0, len(values) - 1, min(len(values), _MOST_OBSERVED)).astype(int)])
-
-
-def _lesser_peaks(heights: Array) -> Array:
-    """Along the last dimension, the local maxima apart from the highest that could hide much mass."""
-    heights = np.nan_to_num(heights, nan=-1e300, posinf=-1e300, neginf=-1e300)
-    heights = heights - heights.max(axis=-1, keepdims=True)
-    padded = np.concatenate([heights[..., 1:2], heights, heights[..., -2:-1]], axis=-1)
-    before, after = padded[..., :-2], padded[..., 2:]
-    drop = heights - np.minimum(before, after)  # a concave peak rises no more than it falls
-    is_peak = (heights > before) & (heights >= after) & (drop > 0.05)
-    return np.asarray(is_peak & (heights < 0) & (heights + drop > -_NEGLIGIBLE))

@@ -17,8 +17,9 @@ from crossbayes.backends.exact.layout import blocks, owner
 from crossbayes.backends.exact.moments import Resolved, has_pole, resolve
 from crossbayes.backends.exact.nested import integrate
 from crossbayes.backends.exact.propriety import requiring_propriety
-from crossbayes.backends.exact.structure import has_wide_basins, is_polynomial, jumps
+from crossbayes.backends.exact.structure import is_polynomial, jumps
 from crossbayes.backends.exact.trapezoid import Frame
+from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.errors import InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings

@@ -3,7 +3,7 @@
 A box can hide none once the slope of the log density is bounded so tightly that it is close to a plane.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from crossbayes.backends.exact.budget import TooCostlyError
 from crossbayes.ir.arrays import Array
+from crossbayes.ir.domains import is_finite
+from crossbayes.ir.spec import Site
 
 _NEGLIGIBLE_AT_A_BREAK = (1e-12, 1e-4, 1e-4)
 """By the dimensions. A box across a jump or a kink never gets flat, so one this light is left to the cubature."""
@@ -19,6 +21,8 @@ _FLAT = (0.5, 1.5, 3.0)
 _NEAR_THE_TOP = 25
 _MAX_BOXES, _MAX_BOXES_IN_ALL = 1_500_000, 8_000_000
 """For one case, and for all."""
+_RANGES = ((-1e30, 1.1e30), (-300, 70), (-300, 301))
+"""Of an unconstrained variable, by the number of finite ends of its support. No cut then falls on 0."""
 
 _Rows = TypeVar("_Rows", "Boxes", "Bounds")
 
@@ -63,6 +67,8 @@ class Bounds(NamedTuple):
     at_centre: Array
     bend: Array
     """Shape (box, variable): the range of the slope, times the width."""
+    rise: Array
+    """Shape (box, variable): the steepest slope, times the width."""
     broken: Array
     """Whether there may be a jump or a kink."""
 
@@ -98,6 +104,11 @@ class Domain(NamedTuple):
         )
 
 
+def whole_range(sites: Iterable[Site]) -> Array:
+    """The least and the greatest unconstrained values that are searched, of shape (2, variable)."""
+    return np.transpose([_RANGES[sum(map(is_finite, site.scalar.support))] for site in sites])
+
+
 def rows(table: _Rows, chosen: Array) -> _Rows:
     return type(table)(*(column[chosen] for column in table))
 
@@ -111,6 +122,12 @@ def greatest(values: Array, case: Array, start: Array) -> Array:
     result = start.copy()
     np.maximum.at(result, case, values)
     return result
+
+
+def log_totals(logs: Array, case: Array, cases: int) -> Array:
+    """The logsumexp of each case's values."""
+    peaks = greatest(logs, case, np.full(cases, np.finfo(float).min))
+    return np.asarray(np.log(np.bincount(case, np.exp(logs - peaks[case]), cases)) + peaks)
 
 
 class _State(NamedTuple):

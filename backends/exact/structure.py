@@ -1,17 +1,14 @@
 """What the form of an expression proves about its shape, at far less cost than a search."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
-from enum import Flag, auto
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping, Set
+from enum import Flag, IntEnum, auto
 
 from crossbayes.ir import ops
-from crossbayes.ir.distribution import Scalar
 from crossbayes.ir.expr import ONE, ZERO, Expr, walk
 from crossbayes.ir.graph import terms
-from crossbayes.ir.spec import Site, Spec
-from crossbayes.language.discrete import Categorical
+from crossbayes.ir.spec import Holds
 
-_SUMS = (ops.ADD, ops.NAMED, ops.SUM, ops.TAKE, ops.SCATTER)
+_SUMS = (ops.ADD, ops.NAMED, ops.SUM, ops.TAKE, ops.SCATTER, ops.CUMSUM)
 _MONOTONE = (ops.NEG, ops.NAMED, ops.TAKE, ops.EXP, ops.EXPM1, ops.LOG, ops.LOG1P, ops.SQRT, ops.SIGMOID, ops.SOFTPLUS)
 
 
@@ -20,7 +17,9 @@ class _Curvature(Flag):
     CONVEX = auto()
     CONCAVE = auto()
     LOG_CONVEX = auto()
+    LOG_CONCAVE = auto()
     AFFINE = CONVEX | CONCAVE
+    LOG_AFFINE = LOG_CONVEX | LOG_CONCAVE
 
     def times(self, sign: int) -> "_Curvature":
         if sign > 0 or self == _Curvature.AFFINE:
@@ -37,7 +36,7 @@ def is_concave(root: Expr, variables: Set[Expr], sign: Callable[[Expr], int]) ->
     found = dict.fromkeys(variables, _Curvature.AFFINE)
     for expr in walk(root, descend=lambda expr: not expr.variables.isdisjoint(variables)):
         if expr not in found and not expr.variables.isdisjoint(variables):
-            found[expr] = _curvature(expr, [found.get(arg) for arg in expr.args], sign)
+            found[expr] = _curvature(expr, found, sign)
     return all(
         _Curvature.CONCAVE in found[part].times(sign(weight)) for part, weight in _like_terms(root, variables).items()
     )
@@ -60,9 +59,11 @@ def _like_terms(root: Expr, variables: Set[Expr]) -> dict[Expr, Expr]:
     return weights
 
 
-def _curvature(expr: Expr, args: list[_Curvature | None], sign: Callable[[Expr], int]) -> _Curvature:
-    """An argument that is constant has the curvature None."""
+def _curvature(expr: Expr, found: Mapping[Expr, _Curvature], sign: Callable[[Expr], int]) -> _Curvature:
+    """`found` has the curvature of each argument that is not constant."""
+    args = [found.get(arg) for arg in expr.args]
     convex, concave, log_convex = _Curvature.CONVEX, _Curvature.CONCAVE, _Curvature.LOG_CONVEX
+    log_affine = _Curvature.LOG_AFFINE
     first, last = (_Curvature.AFFINE if each is None else each for each in (args[0], args[-1]))
     match expr.op:
         case op if op in _SUMS:
@@ -71,15 +72,20 @@ def _curvature(expr: Expr, args: list[_Curvature | None], sign: Callable[[Expr],
                 for each, arg in zip(args, expr.args, strict=True)
             )
             varying = [each for each in args if each is not None]
-            return varying[0] & varying[-1] & (~_Curvature.UNKNOWN if positive else _Curvature.AFFINE)
+            kept = ~_Curvature.UNKNOWN if op in (ops.NAMED, ops.TAKE) else ~_Curvature.LOG_CONCAVE
+            return varying[0] & varying[-1] & (kept if positive else _Curvature.AFFINE)
         case ops.NEG:
             return first.times(-1)
         case ops.SUB:
             return first & last.times(-1)
+        case ops.MUL | ops.DIV if all(
+            sign(arg) > 0 if each is None else log_affine in each for each, arg in zip(args, expr.args, strict=True)
+        ):
+            return convex | log_affine
         case ops.MUL | ops.DIV | ops.DOT if args[1] is None:
-            return first.times(sign(expr.args[1]))
+            return first.times(sign(expr.args[1])) & ~_Curvature.LOG_CONCAVE
         case ops.MUL | ops.DOT if args[0] is None:
-            return last.times(sign(expr.args[0]))
+            return last.times(sign(expr.args[0])) & ~_Curvature.LOG_CONCAVE
         case ops.WHERE if args[0] is None:
             return (_Curvature.AFFINE if args[1] is None else args[1]) & last & _Curvature.AFFINE
         case ops.POW if args[1] is None and log_convex in first and sign(expr.args[1]) > 0:
@@ -89,58 +95,21 @@ def _curvature(expr: Expr, args: list[_Curvature | None], sign: Callable[[Expr],
         case ops.ABS if _Curvature.AFFINE in first:
             return convex
         case ops.EXP if convex in first:
-            return convex | log_convex
+            return convex | (log_affine if concave in first else log_convex)
+        case ops.SOFTPLUS if _is_probit(expr.args[0], found):
+            return convex
         case ops.SOFTPLUS | ops.EXPM1 | ops.LOGSUMEXP | ops.LOGADDEXP if convex in first & last:
             return convex
         case ops.LOG | ops.LOG1P:
-            is_scaled_exp = expr.op is ops.LOG and _is_scaled_exp(expr.args[0])
+            is_scaled_exp = expr.op is ops.LOG and log_affine in first
             return _Curvature.AFFINE if is_scaled_exp else convex if log_convex in first else first & concave
     return _Curvature.UNKNOWN
 
 
-def _is_scaled_exp(expr: Expr) -> bool:
-    """As is a positive parameter times an exposure."""
-    varying = [arg for arg in expr.args if arg.variables]
-    return expr.op in (ops.MUL, ops.DIV) and all(
-        arg.op is ops.EXP and arg.args[0].op is ops.VARIABLE for arg in varying
-    )
-
-
-@lru_cache(maxsize=256)
-def has_wide_basins(spec: Spec) -> bool:
-    """Whether the parameters have plain priors, and only weigh partitions into a number of types with a smooth prior.
-
-    The likelihood is then built from ratios such as (alpha + i) / (k alpha + j), each of which changes over a factor
-    of e or more in alpha. A peak may be narrow, but the slopes up to it are wide, and a coarse scan sees them.
-    """
-    for site in spec.sites:
-        varying = [node for node in walk(*_arguments(site)) if node.variables]
-        if varying and (
-            isinstance(site.distribution, Scalar)
-            or any(node.op not in (ops.VARIABLE, ops.EXP, ops.TAKE) for node in varying)
-        ):
-            return False
-    listed = any(
-        isinstance(getattr(site.distribution, "base", site.distribution), Categorical) for site in spec.discretes
-    )
-    return not listed and not all(isinstance(site.distribution, Scalar) for site in spec.sites)
-
-
-def has_plain_priors(sites: Iterable[Site], log_density: Expr) -> bool:
-    """Whether the terms in these parameters are only their own priors, each with one mode and known arguments."""
-    priors = {
-        term
-        for site in sites
-        if all(not x.variables for x in _arguments(site))
-        for term in terms(site.as_factor().log_density)
-    }
-    return all(term in priors for term in terms(log_density) if term.variables)
-
-
-def _arguments(site: Site) -> list[Expr]:
-    """With the parameters of a distribution that is truncated, and its bounds."""
-    family = site.distribution
-    return [*(each.value for each in family.parameters), *(family.support if isinstance(family, Scalar) else ())]
+def _is_probit(log_odds: Expr, found: Mapping[Expr, _Curvature]) -> bool:
+    """The normal CDF and its complement are log-concave."""
+    inner = log_odds.args[0] if log_odds.op is ops.NEG else log_odds
+    return inner.op is ops.NORMAL_LOG_ODDS and _Curvature.AFFINE in found[inner.args[0]]
 
 
 def _varying(expr: Expr, variables: Set[Expr]) -> Iterator[tuple[Expr, list[bool]]]:
@@ -172,31 +141,78 @@ def is_monotone(expr: Expr, variables: Set[Expr]) -> bool:
     )
 
 
-def has_no_sharp_part(expr: Expr, variables: Set[Expr]) -> bool:
-    """Whether no link is made steep, and no distance from a point is taken, as a narrow bump would need."""
+class _Pace(IntEnum):
+    """How a value changes with the logs of the parameters. Each kind is a case of the next."""
 
-    def parts(root: Expr) -> list[Expr]:
-        nodes = walk(root, descend=lambda node: node.op not in (ops.LOG, ops.LOG1P, ops.LOG_RISING))
-        return [node for node in nodes if not node.variables.isdisjoint(variables)]
+    WEIGHT = 0
+    """A low power of sums whose terms have one sign. Its log has a bounded slope."""
+    GENTLE = 1
+    """A polynomial in weights and their logs."""
+    ANY = 2
 
-    for node, _ in _varying(expr, variables):
-        is_power = node.op is ops.POW and node.args[1].attr != 0.5
-        if node.op in (ops.SIN, ops.COS, ops.TAN):
-            return False
-        if is_power or node.op is ops.ABS or (node.op is ops.MUL and node.args[0] is node.args[1]):
-            shifts = (part for part in parts(node.args[0]) if part.op in (ops.SUB, ops.LOG))
-            if any(part.op is ops.LOG or not all(arg.variables for arg in part.args) for part in shifts):
-                return False
-        if node.op in (ops.SIGMOID, ops.SOFTPLUS, ops.TANH, ops.ATAN) and any(
-            part.op in (ops.MUL, ops.DIV) for part in parts(node.args[0])
-        ):
-            return False
-    return True
+
+def is_gentle(expr: Expr, variables: Set[Expr], holds: Holds) -> bool:
+    """Whether it changes only over a factor of about e in each parameter, as the predictions of an urn do."""
+    paces: dict[Expr, _Pace] = {}
+
+    def has_one_sign(*parts: Expr) -> bool:
+        return all(holds(part >= 0) for part in parts) or all(holds(part <= 0) for part in parts)
+
+    def is_log_of_weight(term: Expr) -> bool:
+        term = term.args[0] if term.op is ops.NEG else term
+        return term.op is ops.LOG and paces.get(term.args[0], _Pace.WEIGHT) == _Pace.WEIGHT
+
+    def pace_of(node: Expr) -> _Pace:
+        args = [paces.get(arg, _Pace.WEIGHT) for arg in node.args]
+        match node.op:
+            case ops.VARIABLE:
+                return _Pace.WEIGHT if has_one_sign(node) else _Pace.GENTLE
+            case ops.EXP if node.args[0].op is ops.VARIABLE or _is_picked(node.args[0]):
+                return _Pace.WEIGHT
+            case ops.EXP if all(map(is_log_of_weight, terms(node.args[0]))):  # a ratio that is kept in logs
+                return _Pace.WEIGHT
+            case ops.EXP | ops.EXPM1 if _is_log_ratio_of_rising(node.args[0]):
+                return _Pace.GENTLE
+            case ops.ADD if max(args) == _Pace.WEIGHT and has_one_sign(*node.args):
+                return _Pace.WEIGHT
+            case ops.ADD | ops.SUB | ops.SUM | ops.DOT:
+                return max(*args, _Pace.GENTLE)
+            case ops.MUL | ops.NEG | ops.NAMED:
+                return max(args)
+            case ops.TAKE | ops.DIV if args[1] == _Pace.WEIGHT:
+                return args[0]
+            case ops.WHERE if node.args[0] not in paces:
+                return max(args)
+            case ops.POW if node.args[1].op is ops.CONST and node.args[1].attr == 2:
+                return args[0]
+            case ops.POW if node.args[1].op is not ops.CONST or abs(node.args[1].attr) > 2:
+                return _Pace.ANY
+            case ops.POW | ops.SQRT | ops.ABS | ops.LOG | ops.LOG1P if args[0] == _Pace.WEIGHT:
+                return _Pace.GENTLE if node.op in (ops.LOG, ops.LOG1P) else _Pace.WEIGHT
+        return _Pace.ANY
+
+    for node in walk(expr):
+        if not node.variables.isdisjoint(variables):
+            paces[node] = pace_of(node)
+    return paces.get(expr) != _Pace.ANY
+
+
+def _is_picked(expr: Expr) -> bool:
+    return expr.op is ops.TAKE and expr.args[0].op is ops.VARIABLE
+
+
+def _is_log_ratio_of_rising(expr: Expr) -> bool:
+    """log_rising(a, n) - log_rising(b, n), up to its sign. The ratio is a product of those of weights."""
+    if expr.op is ops.MUL and (sign := expr.args[0]).op is ops.DIV and sign.args[1] is abs(sign.args[0]):
+        expr = expr.args[1]
+    expr = expr.args[0] if expr.op is ops.ABS else expr
+    is_difference = expr.op is ops.SUB and all(arg.op is ops.LOG_RISING for arg in expr.args)
+    return is_difference and expr.args[0].args[1] is expr.args[1].args[1]
 
 
 def jumps(expr: Expr, variables: Set[Expr]) -> bool:
     """A maximum or a minimum compares values too, but does not jump."""
-    steps = {node for node, _ in _varying(expr, variables) if node.op in (ops.LT, ops.LE)}
+    steps = {node for node, _ in _varying(expr, variables) if node.op in (ops.LT, ops.LE, ops.FLOOR)}
     for node in walk(expr):
         is_extreme = node.op is ops.WHERE and set(node.args[0].args) == set(node.args[1:])
         if steps.intersection(node.args[is_extreme:]):
@@ -221,5 +237,7 @@ def denominators(root: Expr) -> Iterator[tuple[Expr, Expr | None]]:
             power > 0 and expr.op in (ops.ADD, ops.SUB, ops.SUM)
         ):
             stack += [(arg, power, numerator) for arg in expr.args]
+        elif expr.op is ops.TAN and power >= 1:
+            yield ops.COS(expr.args[0]), None
         elif power <= -1:
             yield expr, numerator

@@ -267,6 +267,8 @@ class TrapezoidSolver:
             low = max(t[0] - 3, -_FURTHEST) if heavy[0] == 0 else t[heavy[0] - 1]
             high = min(t[-1] + 3, _FURTHEST) if heavy[-1] == len(t) - 1 else t[heavy[-1] + 1]
         error, allowed = state.step_errors[axis], self.tolerance.error / len(state.profiles)
+        if error <= allowed and state.located:  # trimming now could undo what another variable's ticks have added
+            low, high = min(low, state.lattice.ticks[axis].low), max(high, state.lattice.ticks[axis].high)
         if error > allowed:  # the log of the error goes as 1 / step
             step *= float(np.clip(0.9 * np.log(min(error, 0.5)) / np.log(allowed), 0.35, 0.65))
         return Ticks(float(low), float(high), step)
