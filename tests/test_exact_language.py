@@ -8,6 +8,7 @@ from crossbayes import Settings, infer
 from crossbayes.errors import FitError, UnsupportedError
 from crossbayes.language import (
     Bernoulli,
+    Binomial,
     Cauchy,
     Dirichlet,
     Flat,
@@ -184,3 +185,21 @@ def test_vectors_are_right_or_refused():
         except UnsupportedError:
             continue
         np.testing.assert_allclose(found, mean, atol=1e-6)
+
+
+@pytest.mark.ci
+@pytest.mark.filterwarnings("ignore")
+def test_a_probability_that_passes_one_along_a_curve():
+    m, times, recalled = Model(), np.array([1, 2, 4, 7, 12, 21, 35, 59, 99]), np.array([18, 18, 16, 13, 9, 6, 4, 4, 4])
+    a, b = (m.sample(name, Uniform(low=0, high=1)) for name in "ab")
+    with m.plate("lag"):
+        m.observe("k", Binomial(n=18, p=exp(-a * m.data("t")) + b))
+    posterior = infer(m, {"t": times, "k": recalled}, Settings(backend="exact"))
+
+    def log_joint(a, share):  # of the most that b can be
+        each = (np.exp(-a * t) - share * np.expm1(-a) for t in times)
+        return np.log(-np.expm1(-a)) + sum(stats.binom.logpmf(k, 18, p) for k, p in zip(recalled, each, strict=True))
+
+    log_evidence, weights, values = Case(m, {}, log_joint, [np.linspace(0, 1, 60)] * 2).brute_force()
+    assert posterior.log_evidence == pytest.approx(log_evidence, abs=posterior.error)
+    assert posterior.mean("a") == pytest.approx((weights * values["a"]).sum(), rel=posterior.error)

@@ -17,6 +17,8 @@ from crossbayes.backends.exact.search import Boxes, Domain, greatest, joined, ro
 from crossbayes.backends.exact.trapezoid import Frame, choose, normalised
 from crossbayes.ir.arrays import Array
 
+MAX_ERROR = 1e-4
+"""An integral with a greater relative error is refused."""
 ORDERS = (13, 9, 7)
 """The nodes along each side of a box, by the number of variables."""
 _TOLERANCES = (1e-10, 1e-6, 1e-5)
@@ -192,7 +194,8 @@ class CubatureSolver:
         totals = self._by_case(boxes, each)
         chosen = (each > (totals / 2 / counts)[boxes.case]) & (totals > self._tolerance(state))[boxes.case]
         nodes = (counts + self._by_case(boxes, chosen)).max() * state.weights.shape[1]
-        limit = min(_MAX_NODES[errors.shape[1] - 1], MAX_VALUES / 4 / len(counts))
+        is_nearly_enough = MAX_ERROR / 2 < totals.max() < 2 * MAX_ERROR  # as along a curved edge
+        limit = min(_MAX_NODES[errors.shape[1] - 1] * (3 if is_nearly_enough else 1), MAX_VALUES / 4 / len(counts))
         if not chosen.any() or nodes > limit or state.steps == _MAX_STEPS:
             return None
         new = self.init(self.domain.halves(rows(boxes, chosen), errors[chosen].argmax(axis=1)))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from crossbayes.backends.exact.budget import USE_A_SAMPLER, Budget, operations
-from crossbayes.backends.exact.cubature import Cubature, CubatureSolver, nodes_in
+from crossbayes.backends.exact.cubature import MAX_ERROR, Cubature, CubatureSolver, nodes_in
 from crossbayes.backends.exact.layout import RESOLUTION, Block, Placement, arrange, place, placed
 from crossbayes.backends.exact.search import Bounds, Boxes, BoxSearch, Domain, whole_range
 from crossbayes.backends.exact.slopes import ANYTHING, centre_of, mean_value_form, with_linear_parts_gathered
@@ -39,7 +39,6 @@ from crossbayes.ir.intervals import enclose
 Rule: TypeAlias = Trapezoid | Cubature
 
 NO_PROBABILITY = "the data have no probability under this model, at any value of its parameters"
-MAX_ERROR = 1e-4
 _OVERFLOW = 300
 """A tilt past this is about to leave the range of floats, so the search stops there."""
 _SPOT_CHECK_ORDERS, _AGREEMENT = ((7,), (6,), (4, 6)), (1e-6, 1e-6, 1e-5)

@@ -66,10 +66,8 @@ def plate_bounds(outer: Integrand, plate: Block, start: Frame, boxes: Boxes, she
     def by_box(values: Array) -> Array:
         return np.asarray(values.reshape(*table.shape, members, *values.shape[1:])[boxes.case, column])
 
-    rise = by_box(rise).max(axis=1)
-    return Bounds(
-        by_box(upper).sum(axis=1), by_box(lower).sum(axis=1), rise / _RISE_PER_BEND, rise, by_box(broken).any(axis=1)
-    )
+    rise, broken = by_box(rise).max(axis=1), np.asarray(by_box(broken).any(axis=1))
+    return Bounds(by_box(upper).sum(axis=1), by_box(lower).sum(axis=1), rise / _RISE_PER_BEND, rise, broken)
 
 
 def _masses(cells: Boxes, heights: Array, shared: int) -> tuple[Array, Array]:

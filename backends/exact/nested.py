@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbayes.backends.exact.budget import Budget, TooCostlyError, operations
-from crossbayes.backends.exact.integrand import MAX_ERROR, NO_PROBABILITY, Integrand, Rule
+from crossbayes.backends.exact.cubature import MAX_ERROR
+from crossbayes.backends.exact.integrand import NO_PROBABILITY, Integrand, Rule
 from crossbayes.backends.exact.layout import Block, Placement
 from crossbayes.backends.exact.member_bounds import plate_bounds
 from crossbayes.backends.exact.scans import lesser_peaks, other_modes, variables_to_scan

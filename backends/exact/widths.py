@@ -15,8 +15,6 @@ from crossbayes.ir.spec import Holds, Site, Spec
 from crossbayes.language import continuous as c
 from crossbayes.language import discrete as d
 from crossbayes.language.families import Truncated, TruncatedContinuous
-from crossbayes.partitions.partition import UnlabelledMultinomial
-from crossbayes.partitions.proportions import PitmanYor, SymmetricDirichlet
 
 _LIGHT_TAILED = {
     *(c.Normal, c.Laplace, c.Logistic, c.Uniform, c.Flat, c.HalfFlat, c.Beta, c.HalfNormal, c.HalfCauchy),
@@ -25,6 +23,8 @@ _LIGHT_TAILED = {
 }
 """Log-concave in the value, or in its log or logit. However narrow the peak, its slopes show from afar."""
 _HEAVY_TAILED = {c.Cauchy, c.StudentT}
+_URNS = {"SymmetricDirichlet", "PitmanYor", "UnlabelledMultinomial"}
+"""By name, since backends do not import `partitions`."""
 
 _SCALES: Mapping[type, Set[str]] = {
     **{family: {"scale"} for family in (c.Normal, c.HalfNormal, c.LogNormal, c.Cauchy, c.HalfCauchy)},
@@ -74,11 +74,10 @@ def has_wide_basins(spec: Spec) -> bool:
     """
 
     def is_plain(site: Site) -> bool:
-        if type(site.distribution) in (SymmetricDirichlet, PitmanYor):
-            return all(_is_weight(spec, value) for value in site.distribution.arguments.values())
         if isinstance(site.distribution, Scalar):
             return has_fixed_prior(site) and (site.observed or has_light_tails(site))
-        return type(site.distribution) is UnlabelledMultinomial
+        values = site.distribution.arguments.values()
+        return type(site.distribution).__name__ in _URNS and all(_is_weight(spec, value) for value in values)
 
     has_partition = not all(isinstance(site.distribution, Scalar) for site in spec.sites)
     return has_partition and not spec.factors and all(map(is_plain, spec.sites))
