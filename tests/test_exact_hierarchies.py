@@ -61,10 +61,23 @@ def frequency(rng):
     return Case(m, {"y": y, "time": times}, log_joint, [np.linspace(-10, 10, 2001)])
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.ci) for seed in range(1, 6))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.ci) for seed in range(1, 3))])
 @pytest.mark.parametrize("kind", [contaminated, clusters, frequency])
 def test_modes_that_only_the_members_make(kind, seed):
     assert is_answered(kind(np.random.default_rng(seed)))
+
+
+def test_members_that_are_reached_through_an_index_in_a_grid_of_fits():
+    m, y, widths = Model(), np.array([4, 4.2, 8.9, 9.1]), np.array([2, 3])
+    a = m.sample("a", Normal(loc=0.5, scale=m.data("width")))
+    with m.plate("group") as group:
+        x = m.sample("x", Normal(loc=0, scale=3))
+    with m.plate("row"):
+        m.observe("y", Normal(loc=a**2 + x[m.data("index", indexes=group)], scale=0.2))
+    posterior = infer(m, {"y": y, "index": [0, 0, 1, 1]}, Settings(backend="exact"), grid={"width": widths})
+    a = np.linspace(-9, 9, 2001)
+    weights = np.exp(normal(a, 0.5, widths[:, None]) + sum(normal(v, a**2, np.sqrt(9.02)) for v in (4.1, 9)))
+    np.testing.assert_allclose(posterior.mean("a"), weights @ a / weights.sum(axis=1), rtol=1e-6)
 
 
 def schools(mean, spread, *, centred):

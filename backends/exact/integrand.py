@@ -62,6 +62,8 @@ class Integrand:
     outside: Mapping[Expr, Expr] = field(default_factory=dict)
     relevance: Callable[[Array], Array] = np.ones_like
     """Maps the log integrals to how much each case matters, from 0 to 1."""
+    ranging: dict[Expr, Interval] = field(default_factory=dict)
+    """For `bounds`: leaves of the block outside that range over a box too. They come first among a box's variables."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -208,7 +210,7 @@ class Integrand:
     def bounds(self, boxes: Boxes, shear: Array) -> Bounds:
         """By interval arithmetic, a few boxes of each case at a time."""
         placement, count = self.placement(flat=True), len(shear)
-        leaves, axes = placement.leaves, (*self.cases, *placement.nodes)
+        leaves, axes = (*self.ranging, *placement.leaves), (*self.cases, *placement.nodes)
         exprs = [_sheared(self.problem.lift(x), leaves, shear) for x in (placement.log_density, placement.tilt)]
         density, tilt = (mean_value_form(expr, leaves) for expr in exprs)
         prior = _sheared(self.problem.lift(placement.log_prior), leaves, shear)
@@ -217,11 +219,12 @@ class Integrand:
         table, column = boxes.by_case(prod(self.shape))
 
         def given(corners: Array, some: Array) -> dict[Expr, Array]:
-            return placement.at(list(np.moveaxis(corners[some], -1, 0).reshape(count, *self.shape, -1)))
+            own = np.moveaxis(corners[some], -1, 0).reshape(count, *self.shape, -1)[len(self.ranging) :]
+            return placement.at(list(own)) | {leaf: (low + high) / 2 for leaf, (low, high) in self.ranging.items()}
 
         def enclosed(some: Array) -> Array:
             low, high, centre = (given(corners, some) for corners in (boxes.low, boxes.high, centres))
-            box = {leaf: Interval(low[leaf], high[leaf]) for leaf in leaves} | {ANYTHING: _WHOLE_LINE}
+            box = {leaf: Interval(low[leaf], high[leaf]) for leaf in leaves} | {ANYTHING: _WHOLE_LINE} | self.ranging
             found = enclose(wanted, box, self.evaluator.given({centre_of(leaf): centre[leaf] for leaf in leaves}))
             ends = (arrange(end, expr.axes, axes) for expr, each in zip(wanted, found, strict=True) for end in each)
             return np.reshape(

@@ -3,37 +3,27 @@
 Each member's own range is cut into cells, and interval arithmetic bounds its density on the box times each cell.
 """
 
-from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from crossbayes.backends.exact.integrand import Integrand
-from crossbayes.backends.exact.layout import Block, Placement
+from crossbayes.backends.exact.layout import Block, arrange
 from crossbayes.backends.exact.search import Bounds, Boxes, Domain, joined, log_totals, rows, whole_range
 from crossbayes.backends.exact.trapezoid import Frame
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis, Level
+from crossbayes.ir.bounds import Interval
 from crossbayes.ir.expr import variable_leaf
 from crossbayes.ir.transforms import constrain
 
-_BOX, _CELL = Axis(Level.POINT, 1, "node"), Axis(Level.POINT, 4, "node")
+_BOX = Axis(Level.POINT, 1, "node")
 _ROUNDS, _CUTS_IN_A_ROUND = 30, 5
 _LIGHT = np.log(1e-7)
 """A cell with less of its member's integral may be as steep as it likes."""
 _RISE_PER_BEND = 8
 """A box is flat once no member's log density changes across it by more than this many times the bend allowed."""
-
-
-@dataclass(eq=False)
-class _Joint(Integrand):
-    """A member's density, as a function of the global parameters and then of its own."""
-
-    def placement(self, *, flat: bool) -> Placement:
-        own = super().placement(flat=flat)
-        shared = tuple(leaf for value in self.outside.values() for leaf in value.variables)
-        return replace(own, leaves=(*shared, *own.leaves))
 
 
 @np.errstate(all="ignore")
@@ -43,10 +33,12 @@ def plate_bounds(outer: Integrand, plate: Block, start: Frame, boxes: Boxes, she
     table, column = boxes.by_case(prod(outer.shape))
     members, shared, own = outer.problem.sizes[plate.plate], len(shear), len(plate.sites)
     cases = {**outer.cases, _BOX: table.shape[1], plate.plate: members}
-    outside = {
-        site.leaf: constrain(site, variable_leaf(f"free {site.name}", (*cases, _CELL)))[0] for site in outer.block.sites
-    }
-    joint = _Joint(outer.problem, plate, outer.budget, outer.evaluator, cases, outside)
+    axes, outside, ranging = (*outer.cases, _BOX), {}, {}
+    for site, *ends in zip(outer.block.sites, boxes.low.T, boxes.high.T, strict=True):
+        leaf = variable_leaf(f"free {site.name}", axes)
+        outside[site.leaf] = constrain(site, leaf)[0]
+        ranging[leaf] = Interval(*(arrange(end[table].reshape(*outer.shape, -1), axes, leaf.axes) for end in ends))
+    joint = Integrand(outer.problem, plate, outer.budget, outer.evaluator, cases, outside, ranging=ranging)
 
     def by_case(of_boxes: Array, of_members: Array) -> Array:
         each = np.broadcast_to(of_members, (table.size, members, own)).reshape(-1, own)
@@ -77,7 +69,7 @@ def _masses(cells: Boxes, heights: Array, shared: int) -> tuple[Array, Array]:
     return totals, logs - totals[cells.case]
 
 
-def _refined(joint: _Joint, domain: Domain, shear: Array, shared: int) -> tuple[Boxes, Bounds]:
+def _refined(joint: Integrand, domain: Domain, shear: Array, shared: int) -> tuple[Boxes, Bounds]:
     """Halve the heaviest cells in which the bounds are loose. They hold however few halvings are made."""
     cells = domain.whole()
     bounds = joint.bounds(cells, shear)

@@ -4,7 +4,8 @@ If the density is log-concave in the members and the locations together, it stay
 (Prékopa, 1973). There is then one mode for each value of the scales, and in those every peak has wide slopes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -58,14 +59,14 @@ def variables_to_scan(problem: Problem, shared: Block, plates: tuple[Block, ...]
     wide = scales(spec, problem.holds, shapes=True) & {site.leaf for site in plain}
     priors = {term for site in plain if peak_of_prior(site) for term in terms(site.as_factor().log_density)}
     rest = sum((term for term in terms(shared.log_density) if term not in priors), ZERO)
-    sites = [site for block in (shared, *plates) for site in block.sites if site.leaf not in wide]
-    if not _is_jointly_concave(problem, [rest, *(block.log_density for block in plates)], sites):
+    if not _is_jointly_concave(problem, (replace(shared, log_density=rest), *plates), wide):
         return None
     return [axis for axis, site in enumerate(written) if site.leaf in wide or (site in plain and peak_of_prior(site))]
 
 
-def _is_jointly_concave(problem: Problem, densities: list[Expr], sites: list[Site]) -> bool:
-    """In each parameter either as it is, or unconstrained."""
+def _is_jointly_concave(problem: Problem, blocks: tuple[Block, ...], given: Set[Expr]) -> bool:
+    """In the parameters that are not given, each either as it is or unconstrained."""
+    sites = [site for block in blocks for site in block.sites if site.leaf not in given]
 
     def sign(constant: Expr) -> int:
         return 1 if problem.holds(constant >= 0) else -1 if problem.holds(constant <= 0) else 0
@@ -76,8 +77,9 @@ def _is_jointly_concave(problem: Problem, densities: list[Expr], sites: list[Sit
 
     for chosen in product(*map(forms, sites)):
         values = {site.leaf: value for site, (_, value, _) in zip(sites, chosen, strict=True)}
-        total = sum((log_jacobian for _, _, log_jacobian in chosen), sum(densities, ZERO))
-        if is_concave(placed(total, values), {leaf for leaf, _, _ in chosen}, sign):
+        jacobians = {site: log_jacobian for site, (_, _, log_jacobian) in zip(sites, chosen, strict=True)}
+        densities = (sum((jacobians.get(site, ZERO) for site in block.sites), block.log_density) for block in blocks)
+        if all(is_concave(placed(density, values), {leaf for leaf, _, _ in chosen}, sign) for density in densities):
             return True
     return False
 

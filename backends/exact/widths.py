@@ -111,15 +111,15 @@ def scales(spec: Spec, holds: Holds, *, shapes: bool) -> frozenset[Expr]:
         for end in site.scalar.support:
             found -= end.variables
         for role, value, _ in family.parameters:
-            parts = [value] if role in roles else list(walk(value, descend=lambda node: node not in spreads))
-            for node in parts:
-                is_scale = role in roles or node in spreads
-                found.difference_update(*(_not_powers(node, spec, holds) if is_scale else [{node}]))
+            parts = _not_powers(value, spec, holds) if role in roles else [value]
+            for node in walk(*parts, descend=lambda node: node not in spreads):
+                rest = _not_powers(node, spec, holds) if node in spreads else [] if node.args else [node]
+                found.difference_update(*(part.variables for part in rest))
     return frozenset(found)
 
 
-def _not_powers(value: Expr, spec: Spec, holds: Holds) -> Iterator[frozenset[Expr]]:
-    """The variables of each factor that may change by more than a low power of some parameter does."""
+def _not_powers(value: Expr, spec: Spec, holds: Holds) -> Iterator[Expr]:
+    """Each factor that may change by more than a low power of some parameter does."""
     bounded = {site.leaf for site in spec.parameters if site.scalar.support[1] is ONE}
     signed = {site.leaf for site in spec.parameters if len(set(map(is_finite, site.scalar.support))) == 1}
     discrete = {site.leaf for site in spec.discretes}
@@ -145,7 +145,7 @@ def _not_powers(value: Expr, spec: Spec, holds: Holds) -> Iterator[frozenset[Exp
 
     for part in factors(value):
         if not all(map(is_power, walk(part, descend=lambda node: not is_last(node)))):
-            yield part.variables
+            yield part
 
 
 def _spreads(spec: Spec, *, alone: bool) -> set[Expr]:
