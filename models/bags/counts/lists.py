@@ -16,7 +16,7 @@ from crossbayes.models.bags.counts.incidence import (
 from crossbayes.models.bags.counts.layouts import is_total
 from crossbayes.models.bags.counts.margins import named_sums
 from crossbayes.models.bags.counts.readings import count_column, long_columns, spectrum_columns, token_columns
-from crossbayes.models.bags.counts.record import Counts, plural
+from crossbayes.models.bags.counts.record import Cells, Counts, plural
 from crossbayes.models.bags.counts.table import Codes, Mask, Matrix, Table, paired
 from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import Columns, factorise
@@ -36,18 +36,20 @@ def read_long(table: Table) -> Counts:
     names = table.cells(kinds[-1]) if kinds else []
     each_bag = np.split(counts[np.argsort(bag, kind="stable")], np.cumsum(np.bincount(bag))[:-1])
     refuse_sampling_units(table, list(compress(names, bag == 0)), each_bag)
+    cells = None
     if kinds:
         for row in np.flatnonzero(~table.body.filled[:, kinds].any(axis=1) & (counts > 0))[:1]:
             raise InputError(f"{table.body.where(row, kinds[0])}: the type is missing")
         refuse_nested_clades(table, names)
         types, spellings = _type_codes(table, kinds)
-        pair = paired(bag, types)
+        pair, cells = paired(bag, types), Cells(bag, types, counts)
         notes += spellings + _check_repeats(table, pair, counts)
         bag, counts = bag[np.unique(pair, return_index=True)[1]], np.bincount(pair, counts).astype(np.int64)
         if len(counts) > types.max() + 1:  # the bags share types
             refuse_ones(table, counts)
     columns = table.account([*bags, *kinds, count], bags=bags or _ONE_BAG, types=kinds or "the rows", counts=[count])
-    return Counts(labels, Spectra.from_entries(bag, counts, 1, len(labels)), groups, "long", tuple(notes), columns)
+    spectra = Spectra.from_entries(bag, counts, 1, len(labels))
+    return Counts(labels, spectra, groups, "long", tuple(notes), columns, cells)
 
 
 def read_spectrum(table: Table) -> Counts:
@@ -79,9 +81,10 @@ def read_tokens(table: Table) -> Counts:
     if len(table.names) > 1 and len(counts) >= MIN_ONES and counts.max() == 1 and table.options.layout is None:
         remedy = "If each row is one token, give --layout tokens"
         raise incidence_error(table.body.name, "it has no counts, and lists no type twice in a bag", remedy)
-    spectra = Spectra.from_entries(bag[~blank][first], counts, 1, len(labels))
+    cells = Cells(bag[~blank][first], types[~blank][first], counts)
+    spectra = Spectra.from_entries(cells.bags, counts, 1, len(labels))
     columns = table.account([*bags, *kinds], bags=bags or _ONE_BAG, types=kinds, counts="one for each row")
-    return Counts(labels, spectra, groups, "tokens", tuple(notes), columns)
+    return Counts(labels, spectra, groups, "tokens", tuple(notes), columns, cells)
 
 
 def first_repeat(codes: Codes) -> tuple[int, int] | None:

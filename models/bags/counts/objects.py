@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.incidence import MIN_ONES, incidence_error
 from crossbayes.models.bags.counts.layouts import role_of
-from crossbayes.models.bags.counts.record import Counts
+from crossbayes.models.bags.counts.record import Cells, Counts
 from crossbayes.partitions.spectra import Spectra
+from crossbayes.reading import factorise
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, round_counts
 from crossbayes.reading.sources import as_text
 
@@ -84,7 +85,25 @@ def read_object(source: Any, layout: str | None) -> Counts:
             raise incidence_error("the list", evidence, "If these are counts, pass layout='bags-in-rows'")
     owners = np.repeat(np.arange(len(bags)), [len(bag) for bag in counts])
     spectra = Spectra.from_entries(owners, np.concatenate(counts), np.concatenate(frequencies), len(bags))
-    return Counts(tuple(bags), spectra, layout=layout or layouts[0])
+    types = _type_numbers(list(bags.values()), layouts)
+    cells = None if types is None else Cells(owners, types, np.concatenate(counts))
+    return Counts(tuple(bags), spectra, layout=layout or layouts[0], cells=cells)
+
+
+def _type_numbers(bags: list[Any], layouts: tuple[str, ...]) -> NDArray[np.intp] | None:
+    """Of each entry: by name where every bag names its types, or by place where the bags make a matrix."""
+    if "spectrum" in layouts:
+        return None
+    names = [
+        filter(None, dict.fromkeys(map(as_text, bag.values() if isinstance(bag, Mapping) else bag)))
+        if layout == "tokens"
+        else map(as_text, bag.keys())
+        for bag, layout in zip(bags, layouts, strict=True)
+        if layout == "tokens" or hasattr(bag, "keys")
+    ]
+    if len(names) == len(bags):
+        return factorise([name for bag in names for name in bag])[1]
+    return None if names or len(set(map(len, bags))) > 1 else np.tile(np.arange(len(bags[0])), len(bags))
 
 
 def _entries(label: str, bag: Any, layout: str | None) -> tuple[NDArray[np.float64], NDArray[np.float64], str]:

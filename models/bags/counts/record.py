@@ -1,15 +1,25 @@
 """`Counts`: the bags that were read, whatever they were read from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from crossbayes.errors import InputError
+from crossbayes.ir.arrays import Array
 from crossbayes.partitions.spectra import Spectra
 
 MAX_TOKENS = 10**15
 """The most tokens in all the bags together, which keeps every sum exact in floating point."""
+
+
+class Cells(NamedTuple):
+    """Bag `bags[i]` holds `counts[i]` tokens of type `types[i]`. A type has the same number in every bag."""
+
+    bags: Array
+    types: Array
+    counts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +34,8 @@ class Counts:
     """What was skipped, added up or assumed in reading."""
     columns: str = ""
     """Which columns of a table gave the bags, the types and the counts, and which were left out."""
+    cells: Cells | None = field(default=None, repr=False)
+    """Where the source says which types the bags have in common, as a spectrum does not."""
 
     def __post_init__(self) -> None:
         if len(self.labels) != len(self.spectra) or (self.groups is not None and len(self.groups) != len(self.labels)):

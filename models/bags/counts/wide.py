@@ -11,7 +11,7 @@ from crossbayes.models.bags.counts.lists import first_repeat, name_bags
 from crossbayes.models.bags.counts.margins import Kind, doubts, named_sums
 from crossbayes.models.bags.counts.options import Options
 from crossbayes.models.bags.counts.readings import block_in_doubt, wide_columns
-from crossbayes.models.bags.counts.record import Counts, listed, plural
+from crossbayes.models.bags.counts.record import Cells, Counts, listed, plural
 from crossbayes.models.bags.counts.table import Matrix, Table
 from crossbayes.partitions.spectra import Spectra
 from crossbayes.reading import factorise
@@ -54,7 +54,7 @@ def read_wide(table: Table, layout: str) -> Counts:
     groups = None if table.group is None else tuple(table.labels(table.group))
     bag, kind = np.nonzero(values)
     spectra = Spectra.from_entries(bag, values[bag, kind], 1, len(values))
-    return Counts(labels, spectra, groups, layout, tuple(notes), columns)
+    return Counts(labels, spectra, groups, layout, tuple(notes), columns, Cells(bag, kind, values[bag, kind]))
 
 
 def _kinds(table: Table, *, in_rows: bool) -> tuple[Kind, Kind]:

@@ -14,6 +14,7 @@ from crossbayes.models.bags.richness.choice import weigh
 from crossbayes.models.bags.richness.ensemble import Ensemble
 from crossbayes.models.bags.richness.estimators import SURPRISING, Interval, chao1, looks_filtered
 from crossbayes.models.bags.richness.forecast import Forecast, mixture
+from crossbayes.models.bags.richness.pooling import pooled
 from crossbayes.models.bags.richness.problems import (
     check_room,
     distinct,
@@ -52,6 +53,7 @@ def fit(
     preset: str | None = None,
     alpha: str | None = None,
     variant: str = "auto",
+    pool: bool = False,
     settings: Settings | None = None,
     progress: bool = False,
     **reading: Any,
@@ -66,6 +68,7 @@ def fit(
         preset: "paper", for the paper's two priors.
         alpha: Who shares alpha or the concentration: "shared", "separate" or "group". By default the data decide.
         variant: "auto" weighs all the variants; "bags" or "pitman-yor" keeps to one family.
+        pool: Whether to add up the whole table, or each group, and fit that as one bag.
         settings: The backend that fits the urn variants, and its settings.
         progress: Whether to show a bar on a terminal.
         **reading: Arguments of `read_counts`, such as `layout`, `group` and `count_column`.
@@ -79,6 +82,7 @@ def fit(
     families = _families(variant, stated=stated)
     on_k, on_alpha = stated_priors(k_prior, alpha_prior, preset)
     counts = read_counts(source, **reading)
+    counts = pooled(counts) if pool else counts
     if len(counts) > MAX_BAGS:
         raise InputError(f"{len(counts):,} bags are past the limit of {MAX_BAGS:,}")
     if (tokens := counts.spectra.tokens.sum()) > MAX_FITTED_TOKENS:

@@ -24,6 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["auto", "bags", "pitman-yor"],
         help="default: auto, which weighs these and smooth curves by their evidence; stating a prior means bags",
     )
+    group.add_argument(
+        "--pool", action="store_true", default=None, help="fit the whole table, or each --group, as one bag"
+    )
     group.add_argument("--plot", type=output_path, metavar="FILE", help="draw the results, as .png, .svg or .pdf")
     group.add_argument("--plot-bag", action="append", metavar="BAG", help="a bag to draw (default: the first 6)")
     group.add_argument(
@@ -43,7 +46,11 @@ def run(args: argparse.Namespace) -> int:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--out, --plot and --save must name different files")
     if args.model is not None:
-        refuse(args, ["at", "variant", "plot", "plot_bag", "plot_together", "save"], "goes with FILE, not with --model")
+        refuse(
+            args,
+            ["at", "variant", "pool", "plot", "plot_bag", "plot_together", "save"],
+            "goes with FILE, not with --model",
+        )
         fit_model(args, settings)
     elif args.file is not None:
         refuse(args, ["predict"], "goes with --model")
@@ -55,8 +62,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _fit_counts(args: argparse.Namespace, settings: Settings) -> None:
     from crossbayes.models.bags.richness import figures, fit
+    from crossbayes.models.bags.richness.pooling import pooled
 
     counts = counts_from(args)
+    if args.pool:
+        counts = pooled(counts)
+        note(f"note: {counts.notes[-1]}")
     if args.plot:
         figures.check_request(counts, args.plot, args.plot_bag)
     else:
