@@ -57,7 +57,8 @@ def _signs(values: Matrix, labels: list[str], kind: Kind, *, in_header: bool) ->
     floors = values.min(axis=1)
     gaps, floor = floors <= 2 * are_bags, floors[:MARGIN]
     full = ~gaps[:MARGIN] & gaps.any() & (width > 1 + are_bags)
-    known = np.array([len(name) > 1 and role_of(name) in ("detail", "trait", "id", "share") for name in names])
+    is_word = [sum(map(str.isalnum, name)) > 1 for name in names]
+    known = np.array([role_of(name) in ("detail", "trait", "id", "share") for name in names]) & is_word
     totals = np.array([_names_a_sum(name) and (len(name) > 1 or not are_bags) for name in names])
     if are_bags:  # a bag may be called `N` or `Reads Farm`
         totals &= (top.sum(axis=1) == values.sum(axis=1).max()) | [role_of(name) == "types" for name in names]

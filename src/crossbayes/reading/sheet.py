@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
 from crossbayes.reading.numbers import BadNumberError, looks_numeric, parse_numbers
-from crossbayes.reading.sources import HEAD_ROWS, Cells, Source, read_cells
+from crossbayes.reading.sources import HEAD_ROWS, Cells, Source, read_raw_table
 
 Selection: TypeAlias = slice | list[int] | NDArray[np.intp] | NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
@@ -84,9 +84,9 @@ def read_sheet(source: Source, *, sheet: str | int | None = None) -> Sheet:
 
     The header, if there is one, is the first row. `sheet` is a worksheet's name, or its number from 1.
     """
-    grid = read_cells(source, sheet)
-    rows, columns = (np.arange(1, size + 1) for size in grid.cells.shape)
-    table = Sheet(grid.name, grid.cells, grid.cells.astype(bool), rows, columns, grid.lengths, grid.separator)
+    raw = read_raw_table(source, sheet)
+    rows, columns = (np.arange(1, size + 1) for size in raw.cells.shape)
+    table = Sheet(raw.name, raw.cells, raw.cells.astype(bool), rows, columns, raw.lengths, raw.separator)
     table = _without_blanks(table)
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         table = _without_blanks(_without_margins(_without_comments(table)))

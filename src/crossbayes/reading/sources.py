@@ -42,7 +42,7 @@ _ENDS_IN_NUMBER = re.compile(r"\s[-+.\d][-+.,\deE]*\s*$")
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class RawTable:
     """Every cell of a source. `lengths` says how many cells each row had before it was padded."""
 
     name: str
@@ -51,7 +51,7 @@ class Cells:
     separator: str | None = None
 
 
-def read_cells(source: Source, sheet: str | int | None) -> Cells:
+def read_raw_table(source: Source, sheet: str | int | None) -> RawTable:
     if hasattr(source, "columns") and hasattr(source, "iloc"):
         return _from_frame(source)
     if not isinstance(source, str | os.PathLike):
@@ -99,7 +99,7 @@ def _check_size(name: str, height: int, width: int) -> None:
         raise InputError(f"{name} has {height:,} rows x {width:,} columns, past the limit of {MAX_CELLS:,} cells")
 
 
-def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None = None) -> Cells:
+def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None = None) -> RawTable:
     flat: list[str] = []
     lengths = []
     for row in rows:  # a list kept for each row would cost twice the time and memory
@@ -112,10 +112,10 @@ def _from_rows(name: str, rows: Iterable[Sequence[str]], separator: str | None =
     if len(cells) < height * width:
         cells, given = np.full((height, width), "", object), cells
         cells[np.arange(width) < sizes[:, None]] = given
-    return Cells(name, cells.reshape(height, width), sizes, separator)
+    return RawTable(name, cells.reshape(height, width), sizes, separator)
 
 
-def _from_text(name: str, data: bytes) -> Cells:
+def _from_text(name: str, data: bytes) -> RawTable:
     from charset_normalizer import from_bytes
 
     readings = from_bytes(data, threshold=1.0, cp_isolation=_ENCODINGS)
@@ -129,12 +129,12 @@ def _from_text(name: str, data: bytes) -> Cells:
     lines.seek(0)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        grid = _from_rows(name, reader, separator)
-        if reader.line_num > len(grid.cells):  # a quoted line break, or a stray quote that swallowed rows
+        raw = _from_rows(name, reader, separator)
+        if reader.line_num > len(raw.cells):  # a quoted line break, or a stray quote that swallowed rows
             _check_quotes(name, text, separator)
     except csv.Error as error:
         raise InputError(f"{name}, line {reader.line_num}: {error}; is a quotation mark left open?") from error
-    return grid
+    return raw
 
 
 def _check_quotes(name: str, text: str, separator: str) -> None:
@@ -167,7 +167,7 @@ def _separator(lines: list[str]) -> str:
     return " " if not any(score(best)) and 2 * numeric >= len(lines) > 0 and " " in lines[0].strip() else best
 
 
-def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> Cells:
+def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> RawTable:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -191,11 +191,11 @@ def _from_workbook(name: str, data: bytes, sheet: str | int | None) -> Cells:
     _check_size(name, pages[0].end[0] + 1, pages[0].end[1] + 1)
     # An error such as #REF! must not pass for an empty cell, which may count as zero.
     rows = pages[0].to_python(skip_empty_area=False, preserve_errors=True)
-    grid = _from_rows(name, ([*map(as_text, row)] for row in rows))
+    raw = _from_rows(name, ([*map(as_text, row)] for row in rows))
     for (top, left), (bottom, right) in pages[0].merged_cell_ranges if has_merges else []:
-        if left == right < grid.cells.shape[1] and top < len(grid.cells):  # one label for several rows
-            grid.cells[top : bottom + 1, left] = grid.cells[top, left]
-    return grid
+        if left == right < raw.cells.shape[1] and top < len(raw.cells):  # one label for several rows
+            raw.cells[top : bottom + 1, left] = raw.cells[top, left]
+    return raw
 
 
 def _sheet_name(name: str, names: list[str], sheet: str | int) -> str:
@@ -205,7 +205,7 @@ def _sheet_name(name: str, names: list[str], sheet: str | int) -> str:
     return choices[str(sheet).lower()]
 
 
-def _from_frame(frame: Any) -> Cells:
+def _from_frame(frame: Any) -> RawTable:
     if frame.columns.nlevels > 1:
         raise InputError("the DataFrame has several levels of column names; keep one")
     header = [as_text(name) for name in frame.columns]
@@ -218,4 +218,4 @@ def _from_frame(frame: Any) -> Cells:
     values[frame.isna().to_numpy(bool)] = None
     body = np.fromiter(map(as_text, values.ravel()), object, values.size).reshape(values.shape)
     cells = np.vstack([np.array(header, object), body])
-    return Cells("the DataFrame", cells, np.full(len(cells), len(header)))
+    return RawTable("the DataFrame", cells, np.full(len(cells), len(header)))
