@@ -197,7 +197,8 @@ class _StanWriter(Writer):
         square = self.identifier(matrix) if len(matrix.axes) == 2 else f"to_matrix({square})"
         square += "'" * (rows > columns)
         if expr.op is ops.CHOLESKY:
-            core, text = expr.attr, f"cholesky_decompose({square})"
+            # Stan rejects a matrix that rounding has left asymmetric by 1e-8, however large its entries are.
+            core, text = expr.attr, f"cholesky_decompose(symmetrize_from_lower_tri({square}))"
         else:
             core, text = (columns,), f"mdivide_left_tri_low({square}, to_vector({self._slice(expr.args[1], rows)}))"
         if core == expr.axes:

@@ -14,6 +14,7 @@ from crossbayes.inference.loading import Given, load_data
 from crossbayes.inference.problem import Problem, as_spec
 from crossbayes.inference.settings import Settings
 from crossbayes.language import Model, Spec
+from crossbayes.results.cutoffs import endless_counts, fit_with_cutoffs
 from crossbayes.results.out_of_range import range_violation
 from crossbayes.results.posterior import Posterior
 from crossbayes.results.predictive import Predictions, from_prior
@@ -91,12 +92,20 @@ def solve(
     """
     settings = (settings or Settings.load()).with_default_chains(4)
     try:
-        posterior = load_backend(settings.backend).solve(problem, settings, progress=progress)
+        backend = load_backend(settings.backend)
+        posterior = fit_with_cutoffs(problem, lambda each: backend.solve(each, settings, progress=progress))
     except FitError as error:
         if cause := range_violation(problem):
             raise FitError(f"{error}. {cause}") from error
         raise
     return _with_warnings(posterior) if warn else posterior
+
+
+def with_cutoffs(problem: Problem) -> Problem:
+    """The problem with a limit on each latent count that has none. It takes a fit to find where those belong."""
+    if not endless_counts(problem):
+        return problem
+    return on_a_suitable_backend(problem, Settings(), lambda chosen: solve(problem, chosen, warn=False)).problem
 
 
 def _with_warnings(posterior: Posterior) -> Posterior:
@@ -113,16 +122,16 @@ def log_density(problem: Problem, points: Mapping[str, ArrayLike], settings: Set
     wanted = {site.name: (count, *problem.shape_of(site.leaf)) for site in problem.spec.parameters}
     if problem.shape or {name: array.shape for name, array in arrays.items()} != wanted:
         raise InputError(f"log_density needs a single fit, and points of these shapes: {wanted}")
-    return load_backend(settings.backend).log_density(problem, settings, arrays)
+    return load_backend(settings.backend).log_density(with_cutoffs(problem), settings, arrays)
 
 
 def emit(problem: Problem, settings: Settings | None = None) -> Emitted:
     """The source of a standalone program, and its data."""
     settings = settings or Settings.load()
-    return load_backend(settings.backend).emit(problem, settings)
+    return load_backend(settings.backend).emit(with_cutoffs(problem), settings)
 
 
 def native(problem: Problem, settings: Settings | None = None) -> Any:
     """A NumPyro function of no arguments, a `pm.Model`, or a `CmdStanModel` and its data."""
     settings = settings or Settings.load()
-    return load_backend(settings.backend).native(problem, settings)
+    return load_backend(settings.backend).native(with_cutoffs(problem), settings)

@@ -178,7 +178,7 @@ TIED = LATENT + 'with case: m.sample("w", Bernoulli(p=0.2 + z / 2))'
     [
         (LATENT + 'm.sample("x", Normal(loc=total(z, case), scale=1))', {}, r"line \d+: .*sum out z, because x"),
         (LATENT + 'm.sample("x", Normal(loc=z[0] * z[1], scale=1))', {}, "sum out z, because x"),
-        ('m.sample("k", Poisson(rate=3))', {}, "k has over 1,000,000 possible values"),
+        ('m.sample("k", Poisson(rate=3).at_most(2e6))', {}, "k has over 1,000,000 possible values"),
         ('for n in "abc": m.sample(n, Normal(loc=0, scale=1))', {}, "up to 3 coupled parameters"),
         ('m.sample("x", Normal(loc=total(effect, group), scale=1))', {}, "members of effect one at a time"),
         ('m.sample("x", Normal(loc=effect[0] * effect[1], scale=1))', {}, "members of effect one at a time"),

@@ -25,6 +25,7 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.functions import spread
 from crossbayes.ir.spec import Spec
+from crossbayes.results.cutoffs import CutOff
 from crossbayes.results.diagnostics import ess_bulk
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.system.terminal import progress_bar
@@ -123,7 +124,12 @@ def obstacle_to_calibration(spec: Spec) -> str:
         if not site.scalar.is_proper
     )
     factors = (f"the factor {factor.name} cannot be simulated" for factor in spec.factors)
-    return next(chain(flat, factors), "")
+    cut = (
+        f"{site.name} is cut off where only these data allow"
+        for site in spec.sites
+        if type(site.distribution) is CutOff
+    )
+    return next(chain(flat, factors, cut), "")
 
 
 def check_simulations(count: int) -> None:

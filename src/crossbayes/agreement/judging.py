@@ -16,6 +16,7 @@ from crossbayes.agreement.suite import reference_for
 from crossbayes.agreement.verdicts import Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, select_targets
 from crossbayes.errors import SetupError
+from crossbayes.fitting import with_cutoffs
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.results.draws import SampledPosterior
@@ -31,7 +32,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
 
     Where there is none, they are compared with a long run on the backend of `settings`, or on an installed sampler.
     """
-    settings = settings or Settings.load()
+    problem, settings = with_cutoffs(problem), settings or Settings.load()
     report = Report(title=title or f"the model {problem.spec.name}", settings=None)
     given, diverging = read_written(draws, problem, report.notes)
     theirs, subject = from_written(problem, given, diverging), "the draws"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from crossbayes.backend import Density
+from crossbayes.fitting import with_cutoffs
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import MODES, Mode, Settings, installed_backends
 from crossbayes.ir.arrays import Array
@@ -76,6 +77,7 @@ class Workload:
 
     @classmethod
     def of(cls, problem: Problem, title: str = "") -> Self:
+        problem = with_cutoffs(problem)
         first = middle_fit(problem)
         return cls(
             title=title or f"the model {problem.spec.name}",

@@ -131,7 +131,7 @@ def _places(states: Expr, axis: Axis) -> Expr:
 
 def _floored(logits: Expr) -> Expr:
     """A forbidden move must not turn a gradient into NaN."""
-    return where(logits > IMPOSSIBLE, logits, IMPOSSIBLE)
+    return where(logits > IMPOSSIBLE / 2, logits, IMPOSSIBLE)
 
 
 def _pick(logits: Expr, axis: Axis, uniform: Expr) -> Expr:

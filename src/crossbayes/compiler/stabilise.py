@@ -26,7 +26,8 @@ from crossbayes.ir.spec import Holds, Site, Spec
 
 def stabilise(spec: Spec, holds: Holds) -> Spec:
     ranges = Ranges(spec, holds)
-    logs, sites, factors, range_checks = LogSpace(ranges), list[Site](), list(spec.factors), {}
+    logs, sites, factors, range_checks = LogSpace(ranges), list[Site](), list[Factor](), {}
+    factors += [factor._replace(log_density=logs.stable(factor.log_density)) for factor in spec.factors]
     for written in spec.sites:
         site, checks = _within_range(written, ranges, logs)
         if checks:

@@ -201,7 +201,7 @@ class Limited(Family[Kind]):
 
     def _requirements(self, owner: str, verb: str) -> list[Requirement]:
         message = f"{owner} can only be {verb} at a whole number, not {{}}"
-        counts = (self.low, self.high) if isinstance(self, Discrete) else ()
+        counts: tuple[Expr, ...] = (self.low, self.high) if isinstance(self.base, Discrete) else ()
         return [*self.base.requirements(owner), *(Requirement(is_whole(end), message, (end,)) for end in counts)]
 
 
