@@ -114,6 +114,7 @@ LOGS = {
     "fitted_guessing": binary(lambda xp, a, h, x: xp.sigmoid(h) + (1 - xp.sigmoid(h)) * xp.sigmoid(a * x)),
     "switched": binary(lambda xp, a, h, x: xp.where(x > 0, xp.sigmoid(a * x), xp.sigmoid(h * x))),
     "any_of_many": binary(lambda xp, a, h, x: 1 - (1 - xp.sigmoid(a)) ** x, [1, 30, 900], (1, 0, 0)),
+    "cloglog": Case([-900, 0.5], [1, 1], "Bernoulli", lambda xp, a, h, x: {"p": 1 - xp.exp(-xp.exp(a + h * x))}),
     "binomial_logit": Case(LARGE, [3, 0, 1, 4, 2], "Binomial", lambda xp, a, h, x: {"n": 4, "p": xp.sigmoid(a * x)}),
     "ordered_logit": Case(LARGE * 3, [0] * 5 + [1] * 5 + [2] * 5, "Categorical", ordered_logit),
     "softmax": Case(

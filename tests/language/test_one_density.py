@@ -151,3 +151,9 @@ def test_a_fit_with_no_density_anywhere_names_the_cause():
         m.observe("y", Normal(loc=slope * cm.log(m.data("x")), scale=1))
     with pytest.raises(FitError, match=r"the loc of y leaves its range: it is -?inf .*\(case number 2\)"):
         infer(m, {"x": [1, 0], "y": [0, 1]}, Settings())
+
+
+def test_a_count_of_at_least_one_keeps_its_density_where_its_rate_underflows():
+    m = Model()
+    m.observe("y", Poisson(rate=cm.exp(m.sample("a", Normal(loc=0, scale=1)) - 800)).at_least(1))
+    assert infer(m, {"y": 2}, Settings(backend="exact")).mean("a") == pytest.approx(1, abs=1e-8)

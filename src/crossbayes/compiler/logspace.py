@@ -136,6 +136,10 @@ class LogSpace:
             case ops.POW if self._is_positive(first) or (ranges.is_nonnegative(first) and ranges.is_nonnegative(last)):
                 base = yield self._log(first)
                 return Log(last * base.value, ZERO if base.is_zero is ZERO else base.is_zero & (last > 0))
+            case ops.NEG if first.op is ops.EXPM1 and (hazard := -first.args[0]).op is ops.EXP:
+                # 1 - exp(-t) is t itself where t underflows.
+                small, kept = (yield self._log(hazard)), hazard + 1e-150
+                return Log(small.value - log(kept) + log(-expm1(-kept)), small.is_zero)
             case ops.TAKE:
                 return _through(partial(take, axis=expr.attr, index=last), (yield self._log(first)))
             case ops.WHERE:

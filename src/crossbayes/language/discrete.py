@@ -123,6 +123,8 @@ class Poisson(DiscreteFamily):
     standard: ClassVar[bool] = True
 
     def log_density(self, x: Expr) -> Expr:
+        if x is ZERO:  # what truncating at 1 asks for
+            return -as_expr(self.rate)
         return x * log(self.rate) - self.rate - lgamma(x + 1)
 
     def log_odds(self, x: Expr) -> Expr:

@@ -200,7 +200,7 @@ class Limited(Family[Kind]):
         return self.base.contains(x) & (x >= self.low) & (x <= self.high)
 
     def _requirements(self, owner: str, verb: str) -> list[Requirement]:
-        message = f"{owner} can only be {verb} at a whole number, not {{}}"
+        message: str = f"{owner} can only be {verb} at a whole number, not {{}}"
         counts: tuple[Expr, ...] = (self.low, self.high) if isinstance(self.base, Discrete) else ()
         return [*self.base.requirements(owner), *(Requirement(is_whole(end), message, (end,)) for end in counts)]
 
