@@ -184,3 +184,8 @@ def test_progress_is_shown_if_it_is_asked_for(monkeypatch):
     assert not advanced
     infer(case.model.build(), case.data, Settings(), progress=True)
     assert sum(advanced) > 0
+
+
+@pytest.mark.ci
+def test_a_mode_too_light_to_show_in_the_evidence_still_moves_the_mean():
+    assert is_answered(random_case(97))

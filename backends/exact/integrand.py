@@ -43,6 +43,8 @@ _OVERFLOW = 300
 """A tilt past this is about to leave the range of floats, so the search stops there."""
 _SPOT_CHECK_ORDERS, _AGREEMENT = ((7,), (6,), (4, 6)), (1e-6, 1e-6, 1e-5)
 """By the number of variables: the cubatures that check the trapezoid rule, and how close one must come to it."""
+_SAME_REACH, _FAR = 3e-5, 1e4
+"""In widths of the frame: how close two mean distances must be, and the most that any distance counts for."""
 _MOST_LOG_DENSITY = 750
 """That of one number, whose spread cannot be less than the smallest float."""
 _OPERATIONS_AT_ONCE = 2_000_000
@@ -150,7 +152,9 @@ class Integrand:
                 with np.errstate(invalid="ignore"):
                     gaps = np.abs(log_integral - known) / (_AGREEMENT[count - 1] + 1e-14 * np.abs(log_integral))
                     if not (np.fmax(gaps, outside / domain.negligible) * solver.relevance(log_integral) > 1).any():
-                        return rule
+                        nodes = nodes_in(boxes.low, boxes.high, order) @ shear.T
+                        if self.shape or _has_same_reach(rule, nodes, state.weights * shares[:, None]):
+                            return rule
         return solver.solve(boxes, self.shape, shear)
 
     def domain(self, rule: Trapezoid) -> tuple[Domain, Array]:
@@ -266,6 +270,20 @@ class Integrand:
 
     def _by_case(self, values: Array) -> Array:
         return np.broadcast_to(values, self.shape).ravel()
+
+
+def _has_same_reach(rule: Trapezoid, nodes: Array, weights: Array) -> bool:
+    """Whether other nodes give the same mean distance from the centre. That shows a light mode far away."""
+    centre, widths = rule.frame.centre, np.linalg.norm(rule.frame.scale, axis=1)
+
+    def distance(x: Array, axis: int) -> Array:
+        return np.asarray(_FAR * np.tanh(np.hypot(4, (x - centre[axis]) / widths[axis]) / _FAR))
+
+    for axis, points in enumerate(rule.points):
+        own = (rule.weights * distance(points, axis)[(..., *(None,) * (len(centre) - 1 - axis))]).sum()
+        if abs((weights * distance(nodes[..., axis], axis)).sum() - own) > _SAME_REACH:
+            return False
+    return True
 
 
 def _sheared(expr: Expr, leaves: tuple[Expr, ...], shear: Array) -> Expr:
