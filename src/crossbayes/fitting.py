@@ -54,6 +54,13 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
         if settings.names_backend or isinstance(error, ImproperError) or not problem.spec.parameters:
             raise
         refusal = str(error).partition("; choose ")[0]
+    name = installed_sampler(f"this model needs a sampler ({refusal})")
+    note(f"Using {name}, since exact does not suit this model: {refusal}")
+    return work(replace(settings, backend=name))
+
+
+def installed_sampler(need: str) -> str:
+    """The first of `SAMPLERS` that loads. If none does, the error opens with the `need`."""
     missing = []
     for name in SAMPLERS:
         try:
@@ -61,9 +68,8 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
         except SetupError as error:
             missing.append(error)
         else:
-            note(f"Using {name} ({refusal})")
-            return work(replace(settings, backend=name))
-    raise SetupError(f"this model needs a sampler ({refusal}), and {missing[0]}")
+            return name
+    raise SetupError(f"{need}, and none is installed: {missing[0]}")
 
 
 def prior_predictive(

@@ -10,10 +10,11 @@ from xml.etree import ElementTree
 import pytest
 
 from crossbayes import Settings
+from crossbayes.backend import load_backend
 from crossbayes.cli import main
 from crossbayes.cli.study import TABLES
 from crossbayes.errors import SetupError
-from crossbayes.models.bags.study import mixed, simulate_guesses, study
+from crossbayes.models.bags.study import simulate_guesses, study
 
 SMALL_GRID = ["--lambda", "0.05,0.1", "--shape", "2", "--rate", "1,2"]
 
@@ -46,9 +47,11 @@ def test_the_command_names_every_table():
 
 def test_a_design_of_ones_own_with_awkward_labels(tmp_path, monkeypatch, capsys):
     def missing(name):
+        if name == "exact":
+            return load_backend(name)
         raise SetupError("no sampler")
 
-    monkeypatch.setattr(mixed, "load_backend", missing)
+    monkeypatch.setattr("crossbayes.fitting.load_backend", missing)
     names = ["<b>a</b>", r"$\bad{$", "_c"]
     counts = {"first": [30, 2], "second": [3, 3, 1], "third": [5]}
     design = [(name, bag, kind, n) for name in names for bag, ns in counts.items() for kind, n in enumerate(ns)]

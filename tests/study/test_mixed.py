@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from crossbayes import Settings
+from crossbayes.backend import load_backend
 from crossbayes.errors import SetupError
 from crossbayes.models.bags.study import mixed, read_guesses, simulate_guesses, study
 from crossbayes.models.bags.study.people import hidden_guessed
@@ -53,9 +54,11 @@ def test_the_simulator_has_the_means_that_it_is_given():
 
 def test_without_a_sampler_the_rest_still_runs(monkeypatch):
     def missing(name):
+        if name == "exact":
+            return load_backend(name)
         raise SetupError(f"install it with: pip install crossbayes[{name}]")
 
-    monkeypatch.setattr(mixed, "load_backend", missing)
+    monkeypatch.setattr("crossbayes.fitting.load_backend", missing)
     result = study(simulate_guesses(10), grid=Grid(lambdas=[0.1], shapes=[2]), settings=Settings())
     text = str(result)
     assert "Not run" in text and "pip install crossbayes[numpyro]" in text and "The best priors" in text

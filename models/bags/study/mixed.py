@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crossbayes.backend import load_backend
-from crossbayes.errors import InputError, SetupError
-from crossbayes.fitting import solve
+from crossbayes.errors import InputError
+from crossbayes.fitting import installed_sampler, solve
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.inference.simulation import simulate
@@ -21,7 +20,6 @@ from crossbayes.reading import Source
 from crossbayes.reporting.table import Table
 from crossbayes.results.draws import SampledPosterior
 
-SAMPLERS = ("numpyro", "stan", "pymc")
 """In the order that they stand in for `exact`, which cannot integrate an effect for every guess."""
 MAX_SIMULATED = 100_000
 
@@ -121,12 +119,4 @@ def _data(guesses: Guesses) -> tuple[dict[str, Any], list[str]]:
 def _on_a_sampler(settings: Settings) -> Settings:
     if settings.backend != "exact":
         return settings
-    missing = []
-    for name in SAMPLERS:
-        try:
-            load_backend(name)
-        except SetupError as error:
-            missing.append(error)
-        else:
-            return replace(settings, backend=name)
-    raise SetupError(f"the mixed model runs on a sampler, and none is installed: {missing[0]}")
+    return replace(settings, backend=installed_sampler("the mixed model runs on a sampler"))
