@@ -22,6 +22,7 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import union
 from crossbayes.ir.expr import Expr, input_leaf
 from crossbayes.ir.functions import where
+from crossbayes.ir.ops import Type
 
 _TOLERANCES = (0, 1e-8, 1e-6, 1e-6)
 """By the number of parameters."""
@@ -32,6 +33,9 @@ _DIVERGENT = 3e-4
 _HUGE = 1e100
 """A quantity this many times its usual size is near the end of the range of floats, which cuts off its tail."""
 _RESCALINGS = 4
+_UNSEEN = 1e-15
+"""The search drops this share of the posterior, so no discrete event's probability is known any closer."""
+_BOUNDED = 1e12
 
 
 class Resolved(NamedTuple):
@@ -65,11 +69,14 @@ def resolve(
         excess = (tails + between - floor) / tolerance
         if (excess <= np.abs(nodes.average(summand))).all() or (excess <= nodes.average(abs(summand))).all():
             return Resolved(nodes, np.zeros(()))
+    if quantity.type is Type.TRUTH and parameters.isdisjoint(quantity.variables) and (tails + between <= _UNSEEN).all():
+        return Resolved(nodes, np.zeros(()))
+    is_bounded = nodes.problem.holds(abs(quantity) < _BOUNDED)  # and so has a mean, however small
     size, scale = (
         nodes.average(abs(summand)),
         input_leaf("the usual size", union(nodes.problem.grid_axes, summand.axes)),
     )
-    first = Resolved(nodes, np.where(tails > _DIVERGENT * size, np.nan, tails + between))
+    first = Resolved(nodes, np.where((tails > _DIVERGENT * size) & (not is_bounded), np.nan, tails + between))
     for _ in range(_RESCALINGS):
         usual = np.where(np.isfinite(size), np.maximum(size, 1e-30), 1)
         try:
@@ -79,7 +86,7 @@ def resolve(
         size = new.average(abs(summand))
         far = new.errors(abs(summand))[0] + new.average(where(abs(summand) > _HUGE * scale, abs(summand), 0))
         if (divergent := ~(far <= _DIVERGENT * size) | np.isinf(size)).any():  # that spoils these nodes for the rest
-            return Resolved(nodes, np.where(divergent, np.nan, tails + between))
+            return Resolved(nodes, np.where(divergent & (not is_bounded), np.nan, tails + between))
         if (size <= 100 * usual).all():
             break
     error = far + 2 * new.error * size
