@@ -9,7 +9,7 @@ from crossbayes.models.corpus import cognitive
 
 pytestmark = [pytest.mark.ci, pytest.mark.filterwarnings("error::crossbayes.errors.FitWarning")]
 
-SETTINGS = Settings(backend="numpyro", chains=2, warmup=400, draws=600, jobs=1)
+SETTINGS = Settings(backend="numpyro", chains=2, warmup=400, draws=1200, jobs=1)
 
 
 @pytest.fixture
