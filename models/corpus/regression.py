@@ -79,7 +79,7 @@ def linear_regression() -> Model:
 
 ENTRIES = (
     Entry("earnings-logearn_interaction", earnings, tuning=_CORRELATED),
-    Entry("kidiq-kidscore_interaction", kid_scores),
+    Entry("kidiq-kidscore_interaction", kid_scores, tuning=_CORRELATED),
     Entry("nes2000-nes", party_identification),
     Entry(
         "diamonds-diamonds", diamonds, lambda data: {"X": data["X"][:, 1:]}, tuning=_CORRELATED

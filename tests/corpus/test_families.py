@@ -1,24 +1,26 @@
-"""One posterior of each family on the three samplers. `nox -s corpus` runs them all."""
+"""One posterior of each family, on NumPyro and one other sampler. `nox -s corpus` runs them all on all three."""
 
 import pytest
 
 from crossbayes import Settings
+from crossbayes.agreement import Target
 from crossbayes.models.corpus import agree_on_corpus
 
-CHEAPEST = [
-    "blr",
-    "GLM_Poisson_model",
-    "eight_schools_noncentered",
-    "Survey_model",
-    "low_dim_gauss_mix",
-    "hmm_example",
-    "gp_regr",
-]
+SECOND_SAMPLER = {
+    "blr": "pymc",
+    "GLM_Poisson_model": "stan",
+    "eight_schools_noncentered": "pymc",
+    "Survey_model": "pymc",
+    "low_dim_gauss_mix": "stan",
+    "hmm_example": "stan",
+    "gp_regr": "stan",
+}
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("name", CHEAPEST)
-def test_the_samplers_agree(name, posteriordb):
-    (report,) = agree_on_corpus(posteriordb, name, Settings(jobs=1)).each.values()
+@pytest.mark.parametrize(("name", "second"), SECOND_SAMPLER.items())
+def test_the_samplers_agree(name, second, posteriordb):
+    targets = [Target("numpyro"), Target(second)]
+    (report,) = agree_on_corpus(posteriordb, name, Settings(jobs=1), targets=targets).each.values()
     assert report.verdict == "agree", report
     assert not report.left_out
