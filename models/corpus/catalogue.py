@@ -65,7 +65,7 @@ def select(names: str | Iterable[str] | None = None) -> list[Entry]:
         for entry in entries:
             for name in (entry.name, *entry.name.split("-"), family):
                 known.setdefault(name, []).append(entry)
-    chosen = {}
+    chosen: dict[str, Entry] = {}
     for name in [names] if isinstance(names, str) else names:
         if name not in known:
             hint = "".join(f"did you mean {near}? " for near in get_close_matches(name, known, 1))

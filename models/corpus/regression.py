@@ -1,5 +1,6 @@
 """Linear regressions."""
 
+from crossbayes.ir.expr import Operand
 from crossbayes.language import Flat, HalfCauchy, HalfFlat, HalfNormal, LogNormal, Model, Normal, StudentT
 from crossbayes.math import total
 from crossbayes.models.corpus.entry import Entry
@@ -42,7 +43,7 @@ def party_identification() -> Model:
     with m.plate("person"):
         ideology, race, age = m.data("real_ideo"), m.data("race_adj"), m.data("age_discrete")
         education, gender, income = m.data("educ1"), m.data("gender"), m.data("income")
-        predictors = [1, ideology, race, age == 2, age == 3, age == 4, education, gender, income]
+        predictors: list[Operand] = [1, ideology, race, age == 2, age == 3, age == 4, education, gender, income]
         m.observe("partyid7", Normal(loc=sum(beta[k] * x for k, x in enumerate(predictors)), scale=sigma))
     return m
 
