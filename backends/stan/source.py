@@ -99,7 +99,8 @@ class _StanWriter(Writer):
         chance = site.distribution.arguments["p"] if isinstance(site.distribution, Bernoulli) else ZERO
         if chance.op is ops.SIGMOID and chance.axes and len(site.plates) <= 2:
             # Past a logit of 20, Stan's gradient for an outcome of 1 has the wrong sign. For 0 it is right.
-            signs, outcomes = self.names.claim(f"{site.name} sign"), self.argument(site.leaf, site.plates)
+            signs, outcomes = self.names.claim(f"{site.name} sign"), self.text(site.leaf)
+            outcomes = f"to_vector(to_matrix({outcomes}))" if len(site.plates) == 2 else outcomes  # by columns
             self.once.append(f"vector[size({outcomes})] {signs} = 1 - 2 * to_vector({outcomes});")
             logits = self.argument(chance.args[0], site.plates)
             self.lines.append(f"target += bernoulli_logit_lpmf(0 | {signs} .* ({logits}));")

@@ -8,7 +8,7 @@ from crossbayes.models.corpus import agree_on_corpus
 
 SECOND_SAMPLER = {
     "blr": "pymc",
-    "GLM_Poisson_model": "stan",
+    "dogs": "stan",  # which has Bernoulli logits in two plates
     "eight_schools_noncentered": "pymc",
     "Survey_model": "pymc",
     "low_dim_gauss_mix": "stan",
