@@ -69,5 +69,7 @@ ENTRIES = (
         topics,
         lambda data: {**from_one(document=data["M"]), "word": data["V"], "w": data["w"] - 1},
         relabel=_topics_by_first_document,
+        # Two other ways to share the three words out trap chains, though their log likelihoods are about 100 lower.
+        tuning={"start": {"phi": [[0.45, 0.45, 0.1], [0.1, 0.1, 0.8]], "theta": [[0.9, 0.1], [0.9, 0.1], [0.1, 0.9]]}},
     ),
 )
