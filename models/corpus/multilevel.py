@@ -170,7 +170,7 @@ ENTRIES = (
         tuning={"target_accept": 0.95},
         length=4,
     ),
-    Entry("radon_all-radon_hierarchical_intercept_noncentered", radon_with_uranium, _counties),
+    Entry("radon_all-radon_hierarchical_intercept_noncentered", radon_with_uranium, _counties, length=3),
     Entry("election88-election88_full", election, _voter_groups),
     Entry("seeds_data-seeds_model", seeds, tuning={"target_accept": 0.95}, length=10),
     Entry("sat-hier_2pl", item_response, _answers_by_item_and_person),
