@@ -14,7 +14,7 @@ from crossbayes.backends.exact.layout import Block, Placement
 from crossbayes.backends.exact.member_bounds import plate_bounds
 from crossbayes.backends.exact.scans import lesser_peaks, other_modes, variables_to_scan
 from crossbayes.backends.exact.search import Bounds, Boxes
-from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Ticks, Trapezoid, normalised
+from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Lattice, Ticks, Trapezoid, normalised
 from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem
@@ -158,8 +158,8 @@ class _Globals(Integrand):
     plates: tuple[Block, ...] = ()
     careful: bool = False
     """Whether the members are searched at every evaluation."""
-    first: Array | None = None
-    """The log integrand on the first lattice."""
+    first: tuple[Lattice, Array] | None = None
+    """The first lattice, and the log integrand on it."""
     last: _Evaluation | None = None
     most_from_plates: Array | float = -np.inf
     spent_before_search: float | None = None
@@ -169,6 +169,11 @@ class _Globals(Integrand):
     members: dict[Block, Integrand] = field(default_factory=dict)
     """At the latest nodes."""
     starts: dict[Block, Frame] = field(default_factory=dict)
+
+    def on_lattice(self, lattice: Lattice, rough: bool) -> Array:
+        heights = super().on_lattice(lattice, rough)
+        self.first = self.first or (lattice, heights)
+        return heights
 
     def at(self, points: list[Array], log_volumes: Array, *, flat: bool, rough: bool = False) -> Array:
         placement, inner, unchecked = self.placement(flat=flat), [], []
@@ -191,7 +196,6 @@ class _Globals(Integrand):
             with np.errstate(invalid="ignore"):
                 most = np.fmax.reduce((total - direct).reshape(prod(self.shape), -1), axis=1)
             self.most_from_plates = np.fmax(self.most_from_plates, most)
-        self.first = total if self.first is None else self.first
         self.last = self.last if rough else _Evaluation(points, evaluator, inner, unchecked)
         return total
 
@@ -212,14 +216,24 @@ class _Globals(Integrand):
         if self.plates:
             return False
         if has_wide_basins(self.problem.spec) and self.block.monotone_tilt:
-            assert self.first is not None
-            return rule.lattice.ticks == (FINE,) or self._has_one_peak(self.first)
+            return rule.lattice.ticks == (FINE,) or self._covers_lesser_peaks(rule.lattice)
         return super().has_one_mode(rule)
 
-    def _has_one_peak(self, heights: Array) -> bool:
+    def _covers_lesser_peaks(self, lattice: Lattice) -> bool:
+        """Whether its nodes are closer than those of the first lattice, wherever that showed a lesser peak."""
+        assert self.first is not None
+        first, heights = self.first
         nodes = range(len(self.shape), heights.ndim)
-        profiles = (np.fmax.reduce(heights, axis=tuple(other for other in nodes if other != axis)) for axis in nodes)
-        return not any(lesser_peaks(profile).any() for profile in profiles)
+        peaks = np.zeros(heights.shape, dtype=bool)
+        for axis in nodes:
+            others = tuple(other for other in nodes if other != axis)
+            profile = np.fmax.reduce(heights, axis=others)
+            peaks |= np.expand_dims(lesser_peaks(profile), others) & (heights == np.expand_dims(profile, others))
+        if not peaks.any():
+            return True
+        points = [first.position(i, list(np.ix_(*first.t)), len(nodes)) for i in range(len(nodes))]
+        is_finer = (lattice.spacing_at(points) < first.spacing_at(points)).all(axis=-1)
+        return bool((is_finer | ~peaks).all())
 
     def solve(self, start: Frame, ticks: Ticks) -> Rule:
         """Where scans are sure to see every mode, boxes are fitted round those. Otherwise the members are bounded."""

@@ -93,6 +93,19 @@ class Lattice:
         """Variable i has shape (*cases, *nodes[: i + 1])."""
         return [self.position(i, list(np.ix_(*self.t[: i + 1])), i + 1) for i in range(len(self.t))]
 
+    def spacing_at(self, points: list[Array]) -> Array:
+        """The gap between nodes along each variable, last, at points of shape (*cases, *nodes). Infinite outside."""
+        (centre, scale), after = self.frame, (None,) * len(points)
+        standard: list[Array] = []
+        gaps = []
+        for i, (point, (low, high, step)) in enumerate(zip(points, self.ticks, strict=True)):
+            shift = sum(scale[(..., i, j, *after)] * earlier for j, earlier in enumerate(standard))
+            standard.append((point - centre[(..., i, *after)] - shift) / scale[(..., i, i, *after)])
+            t = unstretch(standard[i])
+            gap = scale[(..., i, i, *after)] * step * np.cosh(t / _STRETCH)
+            gaps.append(np.where((low <= t) & (t <= high), gap, np.inf))
+        return np.stack(np.broadcast_arrays(*gaps), axis=-1)
+
     @cached_property
     def log_volumes(self) -> Array:
         widths = (np.log(ticks.step * np.cosh(t / _STRETCH)) for t, ticks in zip(self.t, self.ticks, strict=True))

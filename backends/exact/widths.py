@@ -80,7 +80,9 @@ def has_wide_basins(spec: Spec) -> bool:
         return type(site.distribution).__name__ in _URNS and all(_is_weight(spec, value) for value in values)
 
     has_partition = not all(isinstance(site.distribution, Scalar) for site in spec.sites)
-    return has_partition and not spec.factors and all(map(is_plain, spec.sites))
+    discrete = {site.leaf for site in spec.discretes}  # a factor on these alone is as good as their prior
+    has_other_factors = any(factor.log_density.variables - discrete for factor in spec.factors)
+    return has_partition and not has_other_factors and all(map(is_plain, spec.sites))
 
 
 def _is_weight(spec: Spec, value: Expr) -> bool:

@@ -154,8 +154,8 @@ class LogSpace:
                 return product
             case ops.SUB if self._is_positive(first) and self._is_positive(last):
                 larger, smaller = (yield self._log(first)), (yield self._log(last))
-                kept = self._plain_log(-expm1(smaller.value - larger.value))
-                return Log(larger.value + kept.value, kept.is_zero)
+                share = self._plain_log(-expm1(smaller.value - larger.value))
+                return Log(larger.value + share.value, share.is_zero)
             case ops.ADD if not ranges.holds((expr > 1e-300) & (expr < 1e300)):
                 if all(map(ranges.is_nonnegative, addends := terms(expr))):
                     logs = []

@@ -68,7 +68,8 @@ def fit_with_cutoffs(problem: Problem, fit: Callable[[Problem], Posterior]) -> P
 def _first_cut(problem: Problem, site: Site) -> int:
     """Twice the largest observation that depends on the count."""
     users = (each for each in problem.spec.sites if each.observed and isinstance(each.value, Expr))
-    seen = [each.leaf for each in users if site.leaf in each.as_factor().log_density.variables and not each.leaf.variables]
+    fixed = (each for each in users if not each.leaf.variables)
+    seen = [each.leaf for each in fixed if site.leaf in each.as_factor().log_density.variables]
     largest = max((problem.evaluator(problem.lift(x)).max() for x in (*seen, site.scalar.support[0])), default=0)
     return max(_LEAST_CUT, math.ceil(2 * largest))
 
