@@ -19,6 +19,8 @@ COMMANDS = {
     "sweep": "fit every trial of a design under every prior of a grid",
     "fit": "estimate the unseen types in a table of counts, or fit your own spec",
     "agree": "test whether the backends agree, or judge draws made elsewhere",
+    "compare": "test whether two or more programs are the same model",
+    "bench": "time a model on each backend, and name the fastest",
     "emit": "write a standalone program and its data",
     "study": "run the hidden-types study, on the paper's data or your own",
     "counterfactual": "predict what changes when a concept loses a feature",

@@ -1,0 +1,1 @@
+"""Timing a model on each backend, beside other programs."""

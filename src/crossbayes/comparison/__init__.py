@@ -1,0 +1,1 @@
+"""Whether programs are the same model."""

@@ -1,0 +1,1 @@
+"""Programs as their authors wrote them, behind one interface."""
