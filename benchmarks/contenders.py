@@ -17,6 +17,7 @@ from crossbayes.backend import load_backend
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.bags.sweep import Grid, sweep, trials
 from crossbayes.results.draws import SampledPosterior
+from crossbayes.system.threads import one_blas_thread
 
 CORES = Settings().jobs
 
@@ -94,7 +95,7 @@ def start(contender, workload, cache):
             peer.prepare_for(workload.fits)
         else:
             peer.run(workload.fits[:1])
-        _runner = peer, lambda: peer.run(workload.fits)
+        _runner = peer, one_blas_thread()(lambda: peer.run(workload.fits))
     else:
         ours, grid = _Crossbayes(contender), workload.grid
         # The values of lambda decide the shapes of the arrays, which is all that compiling depends on.

@@ -29,7 +29,7 @@ def publish(results, folder):
     (folder / "benchmark.json").write_text(json.dumps({"machine": _machine(), **results}, indent=1) + "\n")
     if results["sweep"]:
         _chart(results["sweep"]).savefig(folder / "benchmark.png", dpi=130)
-    for name, rows in results.items():
+    for name, rows in sorted(results.items(), key=lambda item: item[0] == "targets"):
         if rows:
             table = Table.from_rows({key: cell for key, cell in row.items() if key != "judgement"} for row in rows)
             yield f"\n{name}\n{table}"

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.targets import record
 from crossbayes import Settings, emit, log_density, native
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.python_writer import execute
@@ -20,6 +21,7 @@ from tests.test_examples import ORACLES, example
 BY_HAND = Path(__file__).with_name("examples")
 TIMING_NOISE = 1.05
 """Two programs that compile to the same thing still differ by this much."""
+KNOWN_COST = 1.2
 KNOWN_MISSES = {
     "stan-eight_schools": "generated Stan keeps the constants of its priors, so that densities can be compared",
     "pymc-eight_schools": "generated PyMC reads its data at run time, so it takes the logs of the scales each time",
@@ -120,7 +122,7 @@ def pymc_timers(problem, point, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("name", ORACLES)
 @pytest.mark.parametrize("timers", [numpyro_timers, stan_timers, pymc_timers], ids=["numpyro", "stan", "pymc"])
-def test_generated_code_is_no_slower_than_by_hand(benchmark, timers, name, tmp_path, request):
+def test_generated_code_is_no_slower_than_by_hand(benchmark, results, timers, name, tmp_path, request):
     problem, rng = example(name), np.random.default_rng(0)
     point = {site.name: rng.normal(size=problem.shape_of(site.leaf)) for site in problem.spec.parameters}
     exact = log_density(problem, {key: x[None] for key, x in point.items()}, Settings()).gradient
@@ -131,8 +133,7 @@ def test_generated_code_is_no_slower_than_by_hand(benchmark, timers, name, tmp_p
     rounds = benchmark.pedantic(lambda: [[run() for run in runs] for _ in range(9)], rounds=1)
     generated, by_hand = np.min(rounds, axis=0) * 1e6
     benchmark.extra_info.update(generated_microseconds=generated, by_hand_microseconds=by_hand)
-    print(f"\n{name}: {generated:.2f} us a gradient generated, {by_hand:.2f} us by hand")
-    for pattern, reason in KNOWN_MISSES.items():
-        if pattern in request.node.name and TIMING_NOISE * by_hand < generated < 1.2 * by_hand:
-            pytest.xfail(f"{generated / by_hand:.2f} times the cost by hand: {reason}")
-    assert generated <= TIMING_NOISE * by_hand
+    case = request.node.callspec.id
+    results["examples"].append({"case": case, "generated_microseconds": generated, "by_hand_microseconds": by_hand})
+    record(results, f"a gradient of {case}, times as fast as by hand", by_hand / generated, 1)
+    assert generated <= (KNOWN_COST if case in KNOWN_MISSES else TIMING_NOISE) * by_hand

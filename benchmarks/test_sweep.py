@@ -11,7 +11,7 @@ import pytest
 from benchmarks import contenders
 from benchmarks.contenders import CORES, Contender, Workload
 from benchmarks.peers.common import DRAWS, WARMUP
-from benchmarks.targets import falls_short
+from benchmarks.targets import record
 from crossbayes import Settings, solve
 from crossbayes.agreement import judge
 from crossbayes.backends.stan.toolchain import find_toolchain
@@ -129,16 +129,20 @@ def test_target_for_exact(results):
 def test_target_against_the_expert(results, backend):
     ours, peer = timed(results, f"{backend}-marginalise"), timed(results, f"{backend}-expert")
     times = min(peer["seconds"] / ours["seconds"], ours["ess_per_second"] / peer["ess_per_second"])
+    record(results, f"the paper's sweep on {backend}, times the expert", times, TARGETS[backend])
     assert times >= MINIMA[backend]
-    falls_short(times >= TARGETS[backend], f"{times:.1f} times the expert, against a target of {TARGETS[backend]}")
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_target_against_jags(results, backend):
     ours, jags = timed(results, f"{backend}-marginalise"), timed(results, "jags-expert")
-    assert ours["ess_per_second"] / jags["ess_per_second"] >= JAGS_TARGET
-    times = jags["seconds_for_1750"] / ours["seconds_for_1750"]
-    falls_short(times >= JAGS_TARGET, f"{times:.0f} times JAGS in wall time, against a target of {JAGS_TARGET}")
+    in_ess, in_time = (
+        ours["ess_per_second"] / jags["ess_per_second"],
+        jags["seconds_for_1750"] / ours["seconds_for_1750"],
+    )
+    record(results, f"the paper's sweep on {backend}, times JAGS in ESS a second", in_ess, JAGS_TARGET)
+    record(results, f"the paper's sweep on {backend}, times JAGS in wall time", in_time, JAGS_TARGET)
+    assert in_ess >= JAGS_TARGET
 
 
 def random_design(bags, tokens):

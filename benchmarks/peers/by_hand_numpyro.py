@@ -11,9 +11,16 @@ import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln, logsumexp
 from numpyro.infer import MCMC, NUTS
+from numpyro.infer.util import initialize_model
 
 from benchmarks.peers import common
 from benchmarks.peers.common import DRAWS, WARMUP, answer, last_bag
+
+XLA_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 def model(data):
@@ -47,32 +54,37 @@ class Plain:
 
 
 class Expert:
-    """`lax.map` over the fits of each shape, compiled beforehand, with a CPU device for each core."""
+    """`lax.map` over the fits of each shape, compiled beforehand, with a thread for each core.
+
+    It has every option of our own runner: XLA's, the Philox generator, a flat position and forward mode.
+    """
 
     def __init__(self, cores):
-        os.environ["XLA_FLAGS"] = (
-            "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000 "
-            "--xla_cpu_prefer_vector_width=512"
-        )
-        numpyro.set_host_device_count(cores)
+        os.environ["XLA_FLAGS"] = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
         numpyro.enable_x64()
         self.cores = cores
-        self.sample = jax.pmap(lambda seeds, data: jax.lax.map(lambda each: _chain(*each), (seeds, data)))
+        self.sample = jax.jit(lambda seeds, data: jax.lax.map(lambda each: _chain(*each), (seeds, data)))
 
     def prepare_for(self, fits):
-        self.compiled = {shape: self.sample.lower(*arguments).compile() for shape, _, arguments in self._batches(fits)}
+        self.compiled = {
+            shape: self.sample.lower(*shares[0]).compile(compiler_options=XLA_OPTIONS)
+            for shape, shares in self._batches(fits)
+        }
 
     def run(self, fits):
         alpha, steps = np.empty((2, len(fits), DRAWS))
-        for shape, numbers, arguments in self._batches(fits):
-            columns = self.compiled[shape](*arguments)
-            alpha[numbers], steps[numbers] = (
-                np.asarray(column).swapaxes(0, 1).reshape(-1, DRAWS) for column in columns
-            )
+
+        def sample(shape, numbers, data):
+            alpha[numbers], steps[numbers] = self.compiled[shape](numbers, data)
+
         with ThreadPoolExecutor(self.cores) as pool:
+            jobs = [pool.submit(sample, shape, *share) for shape, shares in self._batches(fits) for share in shares]
+            for job in jobs:
+                job.result()
             return answer(list(pool.map(last_bag, fits, alpha)), steps.mean(axis=1))
 
     def _batches(self, fits):
+        """For each shape, an equal share of its fits for each core: their numbers, and their data stacked."""
         prepared, by_shape = [prepare(fit) for fit in fits], defaultdict(list)
         for number, data in enumerate(prepared):
             by_shape[data["log_weights"].shape, data["sizes"].shape].append(number)
@@ -81,20 +93,22 @@ class Expert:
             longest = max(len(prepared[number]["counts"]) for number in numbers)
             for data in (prepared[number] for number in numbers):  # a count of 0 adds nothing
                 data["counts"] = np.pad(data["counts"], (0, longest - len(data["counts"])))
-            stacked = {name: np.stack([prepared[number][name] for number in numbers]) for name in prepared[0]}
-            yield (
-                shape,
-                numbers,
-                jax.tree.map(lambda a: a.reshape(-1, self.cores, *a.shape[1:]).swapaxes(0, 1), (numbers, stacked)),
-            )
+            shares = [
+                (share, {name: np.stack([prepared[number][name] for number in share]) for name in prepared[0]})
+                for share in numbers.reshape(-1, self.cores).T
+            ]
+            yield shape, shares
 
 
 def _chain(seed, data):
-    kernel = NUTS(model)
+    start_key, chain_key = jax.random.split(jax.random.key(seed, impl="philox4x32"))
+    start, potential, *_ = initialize_model(start_key, model, model_args=(data,), validate_grad=False)
+    kernel = NUTS(potential_fn=lambda x: potential({"alpha": x[0]}), forward_mode_differentiation=True)
 
     def step(state, _):
-        state = kernel.sample(state, (data,), {})
-        return state, (jnp.exp(state.z["alpha"]), state.num_steps)
+        state = kernel.sample(state, (), {})
+        return state, (state.z[0], state.num_steps)
 
-    _, trace = jax.lax.scan(step, kernel.init(jax.random.key(seed), WARMUP, None, (data,), {}), length=WARMUP + DRAWS)
-    return tuple(column[WARMUP:] for column in trace)
+    first = kernel.init(chain_key, WARMUP, start.z["alpha"][None], (), {})
+    _, (log_alpha, steps) = jax.lax.scan(step, first, length=WARMUP + DRAWS)
+    return jnp.exp(log_alpha[WARMUP:]), steps[WARMUP:]

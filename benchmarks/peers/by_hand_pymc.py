@@ -6,8 +6,10 @@ from multiprocessing import get_context
 
 import numpy as np
 import nutpie
+import pyarrow
 import pymc as pm
 import pytensor.tensor as pt
+from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.common import DRAWS, WARMUP, answer, last_bag, prepare
 
@@ -15,7 +17,7 @@ _compiled = None
 
 
 def build(data):
-    with pm.Model() as model:
+    with pm.Model(check_bounds=False) as model:
         data = {name: pm.Data(name, value) for name, value in data.items()}
         alpha = pm.Gamma("alpha", alpha=data["shape"], beta=data["rate"])
         total = alpha * pt.arange(1, data["log_weights"].shape[1] + 1)
@@ -42,7 +44,10 @@ class Plain:
 
 
 class Expert:
-    """nutpie's `with_data`, compiled once in each of one process for each core."""
+    """nutpie's `with_data`, compiled once in each of one process for each core.
+
+    It has every option of our own runner: no checks of bounds, one BLAS thread, and nutpie's raw trace.
+    """
 
     def __init__(self, cores):
         self.cores = cores
@@ -63,12 +68,15 @@ class Expert:
 def _compile(fit, ready):
     global _compiled
     _compiled = nutpie.compile_pymc_model(build(prepare(fit)))
+    threadpool_limits(1, "blas")
     ready.wait()
 
 
 def _fit(seed, fit):
     model = _compiled.with_data(**prepare(fit))
     trace = nutpie.sample(
-        model, chains=1, tune=WARMUP, draws=DRAWS, seed=seed + 1, progress_bar=False, save_warmup=False
+        model, chains=1, tune=WARMUP, draws=DRAWS, seed=seed + 1, progress_bar=False, return_raw_trace=True
     )
-    return last_bag(fit, trace.posterior["alpha"].values[0]), np.mean(trace.sample_stats["n_steps"].values)
+    (draws,), (statistics,) = trace.get_arrow_trace()
+    alpha, steps = (np.asarray(pyarrow.array(column)[-DRAWS:]) for column in (draws["alpha"], statistics["n_steps"]))
+    return last_bag(fit, alpha), steps.mean()
