@@ -33,6 +33,21 @@ def test_sweep_does_the_papers_fits_at_full_precision(capsys):
     assert not output.err
 
 
+def test_a_terminal_gets_a_short_view_and_is_told_how_to_get_the_rest(folder, capsys, monkeypatch):
+    def printed(*arguments):
+        assert main(["sweep", *arguments]) == 0
+        return capsys.readouterr().out.splitlines()
+
+    piped = printed()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    _, *rows, _, count, advice = printed()
+    middle = [line.split() for line in piped if line.split()[2:5] == ["0.15", "3", "3"]]
+    assert len(piped) == 1751 and [row.split() for row in rows] == middle
+    assert "14 of 1,750" in count and "--out" in advice and "--format table" in advice
+    assert printed("--format", "table") == piped and len(printed(*ONE_PRIOR)) == 15
+    assert "20 of 125" in printed(design(folder, "a,1,x,3"))[-2]
+
+
 @pytest.mark.xdist_group("stan")
 def test_the_config_file_picks_the_backend_and_short_chains_are_flagged(folder, capsys):
     (folder / "crossbayes.toml").write_text('backend = "stan"\ndraws = 20')
