@@ -10,8 +10,9 @@ import numpy as np
 
 from crossbayes.backend import Density, Emitted
 from crossbayes.backends.numpyro.executables import call
-from crossbayes.backends.numpyro.nuts import Model, Tuning, chain_function, density_function
+from crossbayes.backends.numpyro.nuts import Model, chain_function, density_function
 from crossbayes.backends.numpyro.padding import masked, pad
+from crossbayes.backends.numpyro.runner import Tuning, as_chain, compiled_chain
 from crossbayes.backends.numpyro.source import source
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.program import Program
@@ -23,8 +24,6 @@ from crossbayes.ir.arrays import Array
 from crossbayes.sampler import Chain, Sampler, Start
 
 _CHAINS_TOGETHER = 32
-_SMALL_DATA = 20_000
-"""Below this many numbers, dispatching each operation costs more than its arithmetic."""
 
 
 class NumPyro(Sampler):
@@ -33,7 +32,7 @@ class NumPyro(Sampler):
         self._vectorise = vectorise
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
-        return _chain(*_run(program, settings, np.int64(start.seed), pad(program, start.data), _free(start)))
+        return as_chain(*_run(program, settings, np.int64(start.seed), pad(program, start.data), _free(start)))
 
     def run_chains(self, program: Program, starts: Sequence[Start], settings: Settings) -> Iterator[Chain | FitError]:
         if not (jax.default_backend() != "cpu" if self._vectorise is None else self._vectorise):
@@ -69,24 +68,15 @@ def _free(start: Start) -> dict[str, Array] | None:
 
 
 def _run(program: Program, settings: Settings, seed: Any, data: Mapping[str, Array], point: Any) -> Any:
-    program, tuning = masked(program)[0], Tuning(*(getattr(settings, name) for name in Tuning._fields))
+    program, tuning = masked(program)[0], Tuning.of(settings)
     make = partial(_make_chain, program, tuning, vectorised=bool(seed.ndim))
-    is_small = not program.choices and sum(array.size for array in data.values()) < _SMALL_DATA
-    calls = " with jnp.linalg.cholesky" * (tuning.metric == "dense")  # `call` must know of any linear algebra
-    return call(f"{tuning}{calls} for {source(program)}", make, seed, data, point, has_small_loop=is_small)
+    size = np.inf if program.choices else sum(array.size for array in data.values())
+    return compiled_chain(source(program), tuning, make, seed, data, point, size=size)(seed, data, point)
 
 
 def _make_chain(program: Program, tuning: Tuning, *, vectorised: bool) -> Callable[..., Any]:
     chain = chain_function(_model(source(program)), program, tuning)
     return jax.vmap(chain) if vectorised else chain
-
-
-def _chain(
-    values: dict[str, Array], diverging: Array, steps: Array, statistics: dict[str, Array], started: Array
-) -> Chain:
-    if not started:
-        raise FitError("NumPyro found no starting point with a finite density")
-    return Chain(values, diverging, steps, statistics)
 
 
 def _vectorised(program: Program, starts: Sequence[Start], settings: Settings) -> Iterator[Chain | FitError]:
@@ -103,7 +93,7 @@ def _vectorised(program: Program, starts: Sequence[Start], settings: Settings) -
             stacked = _run(program, settings, np.array([starts[number].seed for number in batch]), data, points)
             for row, number in enumerate(batch):
                 try:
-                    results[number] = _chain(*jax.tree.map(partial(np.take, indices=row, axis=0), stacked))
+                    results[number] = as_chain(*jax.tree.map(partial(np.take, indices=row, axis=0), stacked))
                 except FitError as error:
                     results[number] = error
     return (results[number] for number in range(len(starts)))

@@ -49,17 +49,27 @@ _tracing = threading.Lock()
 
 
 def call(description: str, make: Make, *args: Any, has_small_loop: bool = False) -> Any:
-    """Call the function that `make` returns, compiled for these shapes. `description` must identify it.
+    """Call the function that `make` returns, as `compiled` compiles it."""
+    return compiled(description, make, *args, has_small_loop=has_small_loop)(*args)
+
+
+def compiled(description: str, make: Make, *args: Any, has_small_loop: bool = False) -> Callable[..., Any]:
+    """The function that `make` returns, compiled for the shapes of `args`. `description` must identify it.
 
     With `has_small_loop`, `make` must be picklable.
     """
     key = f"{description}{[(array.shape, array.dtype.char) for array in jax.tree.leaves(args)]}"
-    with jax.enable_x64(True):
-        if key not in _loaded:
-            with _compiling.setdefault(key, threading.Lock()):
-                if key not in _loaded:
-                    _loaded[key] = _load_or_compile(key, make, args, has_small_loop)
-        return jax.tree.map(np.asarray, _loaded[key](*args))
+    if key not in _loaded:
+        with jax.enable_x64(True), _compiling.setdefault(key, threading.Lock()):
+            if key not in _loaded:
+                _loaded[key] = _load_or_compile(key, make, args, has_small_loop)
+    executable = _loaded[key]
+
+    def function(*args: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.tree.map(np.asarray, executable(*args))
+
+    return function
 
 
 def _load_or_compile(key: str, make: Make, args: tuple[Any, ...], has_small_loop: bool) -> Any:
@@ -89,12 +99,12 @@ def compile_to(path: Path | None, make: Make, args: tuple[Any, ...]) -> Any:
     with explaining(_FAILURE), jax.enable_x64(True):
         with _tracing:
             traced = jax.jit(make()).lower(*args)
-        compiled = traced.compile(compiler_options=options)
+        executable = traced.compile(compiler_options=options)
         if path:
-            content = pickle.dumps(serialize_executable.serialize(compiled))
+            content = pickle.dumps(serialize_executable.serialize(executable))
             with replacing(path) as scratch:
                 scratch.write_bytes(hashlib.sha256(content).digest() + content)
-    return compiled
+    return executable
 
 
 def _load(path: Path) -> Any:

@@ -1,64 +1,29 @@
-"""Pure JAX functions of a NumPyro model: one whole chain of NUTS, and the log density."""
+"""Pure JAX functions of a generated NumPyro model: one whole chain of NUTS, and the log density."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from numpyro.infer import NUTS
 from numpyro.infer.util import initialize_model
 
+from crossbayes.backends.numpyro.runner import Tuning, keys, run_nuts
 from crossbayes.codegen.program import Program
 from crossbayes.ir import ops
 
 Model = Callable[[Any], None]
 
-_GENERATOR = "philox4x32"
-"""Half the cost of JAX's default, and random numbers are half the cost of NUTS on a small model."""
-
-
-class Tuning(NamedTuple):
-    """The settings that are compiled into a chain."""
-
-    warmup: int
-    draws: int
-    target_accept: float
-    max_tree_depth: int
-    metric: str
-
 
 def chain_function(model: Model, program: Program, tuning: Tuning) -> Callable[[Any, Any, Any], Any]:
     """A function of a seed, the data, and the unconstrained parameters to start from, or None for random ones."""
-    warmup, draws = tuning.warmup, tuning.draws
 
     def chain(seed: Any, data: Any, point: Any) -> Any:
-        start_key, chain_key, choice_key = jax.random.split(jax.random.key(seed, impl=_GENERATOR), 3)
+        start_key, chain_key, choice_key = keys(seed)
         start, potential, constrain, _ = initialize_model(start_key, model, model_args=(data,), validate_grad=False)
-        # One flat vector spares NUTS a dictionary, with its own random numbers for each entry.
-        flat, unflatten = ravel_pytree(start.z if point is None else point)
-        kernel = NUTS(
-            potential_fn=lambda x: potential(unflatten(x)),
-            target_accept_prob=tuning.target_accept,
-            max_tree_depth=tuning.max_tree_depth,
-            dense_mass=tuning.metric == "dense",
-            forward_mode_differentiation=flat.size == 1,
-        )
-
-        def step(state: Any, _: None) -> tuple[Any, Any]:
-            state = kernel.sample(state, (), {})
-            measures = jnp.stack([-state.potential_energy, state.energy, state.accept_prob])
-            return state, (state.z, state.diverging, state.num_steps, measures)
-
-        last, trace = jax.lax.scan(step, kernel.init(chain_key, warmup, flat, (), {}), length=warmup + draws)
-        free, diverging, steps, measures = (column[warmup:] for column in trace)
-        statistics = dict(zip(("lp", "energy", "acceptance_rate"), measures.T, strict=True))
-        statistics["step_size"] = jnp.full(draws, last.adapt_state.step_size)
-        values = jax.vmap(lambda x: constrain(unflatten(x)))(free)
+        values, *rest = run_nuts(chain_key, potential, constrain, start.z if point is None else point, tuning)
         values = {site.name: values[site.name] for site in program.parameters}
         if program.choices:
-            values |= _draw_choices(model, program, data, values, jax.random.split(choice_key, draws))
-        return values, diverging, steps, statistics, jnp.isfinite(last.potential_energy)
+            values |= _draw_choices(model, program, data, values, jax.random.split(choice_key, tuning.draws))
+        return values, *rest
 
     return chain
 

@@ -1,0 +1,73 @@
+"""What every program provides, whichever framework it is written for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from crossbayes.errors import FitError, InputError
+from crossbayes.inference.binding import numbers
+from crossbayes.inference.settings import Settings
+from crossbayes.ir.arrays import Array
+from crossbayes.sampler import Chain
+from crossbayes.system.threads import in_threads
+
+Shapes: TypeAlias = dict[str, tuple[int, ...]]
+
+
+class Samples(NamedTuple):
+    """Each array has the shape (chain, draw, ...)."""
+
+    values: dict[str, Array]
+    """By name: the parameters, and the derived quantities that the sampler gives with them."""
+    diverging: Array
+    steps: Array
+    """The leapfrog steps of each draw."""
+
+
+class UserProgram(ABC):
+    """A program with its data."""
+
+    framework: ClassVar[str]
+    """`stan`, `pymc`, `numpyro` or `spec`."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        """What messages call it."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> Shapes:
+        """The variables that its density is a function of, each with its shape on the constrained scale."""
+
+    @abstractmethod
+    def compile(self, settings: Settings) -> None:
+        """Do now whatever `sample` would have to compile for these settings. Seeds and chains are not compiled in."""
+
+    @abstractmethod
+    def sample(self, settings: Settings) -> Samples:
+        """Run the framework's NUTS, as the backend of the same name does. Raises `FitError` if a chain fails."""
+
+    def _run_chains(self, run_chain: Callable[[int], Chain], settings: Settings) -> Samples:
+        """`run_chain` takes a seed of 63 bits, and is called from several threads at once."""
+        words = np.random.SeedSequence(settings.seed).generate_state(settings.chains or 4, np.uint64)
+        try:
+            chains = list(in_threads(run_chain, [int(word >> 1) for word in words], settings.jobs))
+        except FitError as error:
+            raise FitError(f"{self.label}: {error}") from error
+        return Samples(
+            {name: np.stack([chain.values[name] for chain in chains]) for name in chains[0].values},
+            np.stack([chain.diverging for chain in chains]),
+            np.stack([chain.steps for chain in chains]).astype(np.int32),
+        )
+
+    def _start(self, settings: Settings) -> Mapping[str, Array]:
+        """The starting values of those parameters that it has. The rest may be meant for another program."""
+        start = {}
+        for name in (name for name in settings.start if name in self.parameters):
+            value, shape = numbers(f"the start of {name}", settings.start[name]), self.parameters[name]
+            if value.shape not in ((), shape):
+                raise InputError(f"{name} has shape {shape} in {self.label}, and its start has shape {value.shape}")
+            start[name] = np.zeros(shape) + value
+        return start
