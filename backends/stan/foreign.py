@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,30 @@ from typing import Any
 import numpy as np
 
 from crossbayes.backends.stan.runner import Output, run, run_nuts, stream
+from crossbayes.backends.stan.scratch import scratch_file
 from crossbayes.backends.stan.toolchain import executable, find_toolchain
 from crossbayes.codegen.data_file import data_file
 from crossbayes.errors import FitError, InputError, SpecError, UnsupportedError
 from crossbayes.inference.settings import Settings
-from crossbayes.programs.program import Samples, Shapes, UserProgram
+from crossbayes.ir.arrays import Array
+from crossbayes.programs.program import (
+    OUTSIDE,
+    Accuracy,
+    Points,
+    Reading,
+    Samples,
+    Shapes,
+    UserProgram,
+    each_point,
+    stacked,
+    until_none,
+)
 from crossbayes.sampler import Chain
 
 _ONE_DRAW = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=fixed_param"]
+_OUTSIDE = "cannot unconstrain"
+_REJECTED = "Error during log_prob calculation"
+_SOLVERS = re.compile(r"ode_|dae|integrate_|algebra_solver|solve_|laplace_")
 _PLACE = re.compile(r"in '([^']*)', line (\d+), column \d+(?: to (?:line \d+, )?column \d+)?")
 
 
@@ -49,13 +65,84 @@ class StanProgram(UserProgram):
         """Of everything that it writes, from the last column of each."""
         output = run(self._built, self._data, [*stream(0), *_ONE_DRAW])
         if not output.names:
-            raise InputError(self._explain(output))
+            return self._declared_shapes(output)
         columns = (name.split(".") for name in output.names if re.fullmatch(r"\w+(?<!__)(\.\d+)*", name))
         return {name: tuple(map(int, place)) for name, *place in columns}
+
+    def _declared_shapes(self, failure: Output) -> Shapes:
+        """Where Stan finds no point to start from, it still says what shape it expected of a value."""
+        shapes: Shapes = dict.fromkeys(self._info["parameters"], ())
+        for _ in range(len(shapes) + 1):
+            with scratch_file(".json", data_file({name: np.zeros(shape) for name, shape in shapes.items()})) as given:
+                errors = run(self._built, self._data, ["log_prob", f"constrained_params={given.path}"], given).errors
+            found = re.search(r"parameter initialization; variable name=(\w+);.*dims declared=\(([\d,]+)\)", errors)
+            if not found:
+                break
+            shapes[found[1]] = tuple(map(int, found[2].split(",")))
+        if "Gradient evaluated at the initial value is not finite" not in failure.errors:
+            raise InputError(self._explain(failure))
+        return {name: shape for name, shape in shapes.items() if all(shape)}
 
     @property
     def parameters(self) -> Shapes:
         return {name: shape for name, shape in self._shapes.items() if name in self._info["parameters"]}
+
+    @property
+    def derived(self) -> Shapes:
+        return {name: shape for name, shape in self._shapes.items() if name not in self._info["parameters"]}
+
+    @property
+    def accuracy(self) -> Accuracy:
+        solver = next(filter(_SOLVERS.match, self._info["functions"]), None)
+        return Accuracy(1e-4, 1e-3, f"calls {solver}, which has a tolerance of its own") if solver else Accuracy()
+
+    def read(self, points: Points) -> list[Reading]:
+        header, *rows = self._as_csv(points)
+
+        def first(count: int) -> Output:
+            with scratch_file(".csv", "".join([header, *rows[:count]])) as given:
+                method = ["log_prob", f"constrained_params={given.path}", "jacobian=0"]
+                return run(self._built, self._data, method, given)
+
+        output, last = first(len(rows)), []
+        if _OUTSIDE in output.errors:  # it then evaluates none, and does not say which point is at fault
+            inside, outside, output, last = 0, len(rows), Output([], np.empty((0, 1)), 0, ""), [OUTSIDE]
+            while outside - inside > 1:
+                if _OUTSIDE in (attempt := first(middle := (inside + outside) // 2)).errors:
+                    outside = middle
+                else:
+                    inside, output = middle, attempt
+        if _REJECTED in output.errors:
+            last = [Reading(-np.inf)]
+        elif output.status:
+            raise InputError(self._explain(output))
+        owners = np.array([name.removeprefix("g_").partition(".")[0] for name in output.names[1:]], str)
+        readings = [
+            Reading(row[0], without_gradient=tuple(dict.fromkeys(owners[~np.isfinite(row[1:])].tolist())))
+            for row in output.table
+        ]
+        return until_none(readings + last)
+
+    def derive(self, points: Points, names: Collection[str], seed: int) -> dict[str, Array]:
+        found, count = {}, len(next(iter(points.values())))
+        if generated := [name for name in names if name in self._info["generated quantities"]]:
+            with scratch_file(".csv", "".join(self._as_csv(points))) as given:
+                method = [*stream(seed), "generate_quantities", f"fitted_params={given.path}"]
+                output = self._with_rows(run(self._built, self._data, method, given), count)
+            found = {name: output.variable(name, self._shapes[name]) for name in generated}
+
+        def transformed(point: Points) -> dict[str, Array]:
+            """Only `sample` writes the transformed parameters."""
+            with scratch_file(".json", data_file(point)) as given:
+                method = [*stream(seed), f"init={given.path}", *_ONE_DRAW]
+                output = self._with_rows(run(self._built, self._data, method, given), 1)
+            return {name: output.variable(name, self._shapes[name])[0] for name in names if name not in found}
+
+        return found | (stacked(map(transformed, each_point(points))) if len(found) < len(names) else {})
+
+    def typical_points(self, count: int, seed: int) -> Points:
+        found = self.sample(Settings(chains=1, warmup=150, draws=count, seed=seed, max_tree_depth=5, jobs=1))
+        return {name: found.values[name][0] for name in self.parameters}
 
     def compile(self, settings: Settings) -> None:
         self._shapes  # noqa: B018
@@ -71,6 +158,21 @@ class StanProgram(UserProgram):
             return output.chain({name: output.variable(name, shape) for name, shape in shapes.items()})
 
         return self._run_chains(run_chain, settings)
+
+    def _as_csv(self, points: Points) -> list[str]:
+        """Lines as CmdStan writes them, with the first index fastest."""
+        header = [
+            ".".join([name, *(str(index + 1) for index in reversed(place))])
+            for name, shape in self.parameters.items()
+            for place in np.ndindex(shape[::-1])
+        ]
+        table = np.hstack([points[name].reshape(len(points[name]), -1, order="F") for name in self.parameters])
+        return [",".join(map(str, row)) + "\n" for row in (header, *table.tolist())]
+
+    def _with_rows(self, output: Output, count: int) -> Output:
+        if output.status or len(output.table) < count:
+            raise FitError(self._explain(output))
+        return output
 
     def _stanc(self, *options: str) -> str:
         compiler = find_toolchain().cmdstan / "bin" / "stanc"

@@ -1,7 +1,7 @@
 """What every program provides, whichever framework it is written for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +14,34 @@ from crossbayes.sampler import Chain
 from crossbayes.system.threads import in_threads
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
+Points: TypeAlias = Mapping[str, Array]
+"""Each parameter on its constrained scale, of shape (point, ...)."""
+
+
+class Reading(NamedTuple):
+    """What a program makes of one point."""
+
+    log_density: float
+    """Of the constrained parameters, with no Jacobian, up to a constant. It is not finite where there is none."""
+    is_declared: bool = True
+    """Whether the point meets the constraints that the parameters are declared with."""
+    without_gradient: tuple[str, ...] = ()
+    """The parameters whose gradient is not finite."""
+
+
+OUTSIDE = Reading(-np.inf, is_declared=False)
+
+
+class Accuracy(NamedTuple):
+    """How far a log density may be from its true value, by rounding and by approximations of the framework's own."""
+
+    relative: float = 1e-10
+    absolute: float = 1e-6
+    cause: str = ""
+    """Why it is worse than usual, if it is."""
+
+
+SINGLE_PRECISION = Accuracy(1e-6, 1e-4, "computes partly in single precision")
 
 
 class Samples(NamedTuple):
@@ -40,6 +68,27 @@ class UserProgram(ABC):
     @abstractmethod
     def parameters(self) -> Shapes:
         """The variables that its density is a function of, each with its shape on the constrained scale."""
+
+    @property
+    @abstractmethod
+    def derived(self) -> Shapes:
+        """Whatever else it gives for each draw, including the discrete variables that its density sums out."""
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return Accuracy()
+
+    @abstractmethod
+    def read(self, points: Points) -> list[Reading]:
+        """The framework's own density at each point in turn, up to and including the first that has none."""
+
+    @abstractmethod
+    def derive(self, points: Points, names: Collection[str], seed: int) -> dict[str, Array]:
+        """Some `derived` quantities at each point. Those that are random are drawn given the point and the data."""
+
+    @abstractmethod
+    def typical_points(self, count: int, seed: int) -> Points:
+        """Points in or near the bulk of the posterior, from a chain that is too short to be trusted as a sample."""
 
     @abstractmethod
     def compile(self, settings: Settings) -> None:
@@ -71,3 +120,24 @@ class UserProgram(ABC):
                 raise InputError(f"{name} has shape {shape} in {self.label}, and its start has shape {value.shape}")
             start[name] = np.zeros(shape) + value
         return start
+
+
+def each_point(points: Points) -> Iterator[dict[str, Array]]:
+    for values in zip(*points.values(), strict=True):
+        yield dict(zip(points, map(np.asarray, values), strict=True))
+
+
+def stacked(rows: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
+    """The inverse of `each_point`."""
+    rows = list(rows)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def until_none(readings: Iterable[Reading]) -> list[Reading]:
+    """Those up to and including the first with no density."""
+    kept = []
+    for reading in readings:
+        kept.append(reading)
+        if not np.isfinite(reading.log_density):
+            break
+    return kept
