@@ -6,6 +6,7 @@ out of that part alone, and what is left has a term for each row.
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -16,13 +17,14 @@ from crossbayes.compiler.pipeline import marginalised, stabilised
 from crossbayes.errors import UnsupportedError
 from crossbayes.inference.binding import numbers
 from crossbayes.inference.problem import Problem
+from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import DRAW, Axes, without
 from crossbayes.ir.distribution import Continuous, Scalar
 from crossbayes.ir.expr import ZERO, Expr, by_draw, walk
 from crossbayes.ir.flat import flattened
 from crossbayes.ir.functions import sum_over
-from crossbayes.ir.graph import substitute
+from crossbayes.ir.graph import contract, rewrite, substitute
 from crossbayes.ir.spec import Site, Spec
 from crossbayes.language.missing import Imputed
 from crossbayes.results.limits import MAX_EXPORTED, blocks_of_draws, require_room
@@ -72,15 +74,25 @@ def at_draws(
     for name, expr, plates, present in terms:
         used = [site for site in problem.spec.parameters if site.leaf in expr.variables]
         points = {by_draw(x.leaf): draws_of(x.name).reshape(count, *problem.shape_of(x.leaf)) for x in used}
-        lifted = substitute(expr, {site.leaf: by_draw(site.leaf) for site in used})
+        lifted = by_matrix_products(substitute(expr, {site.leaf: by_draw(site.leaf) for site in used}))
         values = np.empty((count, int(present.sum())))
         for block in blocks_of_draws(count, largest):
             value = problem.evaluator.given({leaf: draws[block] for leaf, draws in points.items()}).blockwise(lifted)
             value = value[tuple(slice(None) if axis in lifted.axes else None for axis in (DRAW, *plates))]
             whole = np.broadcast_to(value, (len(value), *present.shape)).reshape(len(value), -1)
-            values[block] = whole[:, present.ravel()]
+            values[block] = whole if present.all() else whole[:, present.ravel()]
         found[name] = values.reshape(shape + (present.shape if present.all() else (-1,)))
     return found
+
+
+@lru_cache(maxsize=256)
+def by_matrix_products(expr: Expr) -> Expr:
+    """The same value, without a linear predictor's array of every draw, row and coefficient."""
+
+    def contracted(node: Expr) -> Expr:
+        return contract(node.args[0], node.attr) if node.op is ops.SUM and node.variables else node
+
+    return rewrite(expr, contracted)
 
 
 def is_present(problem: Problem, site: Site) -> Array:

@@ -21,7 +21,7 @@ from crossbayes.ir.graph import substitute
 from crossbayes.ir.spec import Gaps, Site, Spec
 from crossbayes.reporting.table import Table
 from crossbayes.results.limits import blocks_of_draws, element_names, require_room
-from crossbayes.results.pointwise import is_present, refuse_factors_of_rows
+from crossbayes.results.pointwise import by_matrix_products, is_present, refuse_factors_of_rows
 
 
 class Predictions(dict[str, Array]):
@@ -150,7 +150,7 @@ def _forwards(
             drawn[site.leaf] = variable_leaf(f"{site.name} drawn", [DRAW, *site.plates])
             evaluator = evaluator.given({drawn[site.leaf]: np.asarray(values, float)})
         for name, expr in wanted.items():
-            results[name][block] = evaluator.aligned(substitute(expr, drawn), (DRAW, *expr.axes))
+            results[name][block] = evaluator.aligned(by_matrix_products(substitute(expr, drawn)), (DRAW, *expr.axes))
     labels = {axis: inputs.labels.get(original(spec, axis).name, range(size)) for axis, size in inputs.sizes.items()}
     draws = {name: values.reshape(shape + shapes[name]) for name, values in results.items()}
     return Predictions(draws, {name: expr.axes for name, expr in wanted.items()}, labels)
@@ -169,7 +169,7 @@ def _draw(
     site: Site, inputs: _Inputs, drawn: Mapping[Expr, Expr], size: tuple[int, ...], rng: np.random.Generator
 ) -> Array:
     def value(operand: Operand) -> Array:
-        expr = substitute(as_expr(operand), drawn)
+        expr = by_matrix_products(substitute(as_expr(operand), drawn))
         if site.leaf in expr.leaves and site.leaf in inputs.absent:
             raise InputError(f"the distribution of {site.name} uses its own values, so the data must give them all")
         return np.broadcast_to(inputs.evaluator.aligned(expr, (DRAW, *site.plates)), size)
