@@ -42,6 +42,12 @@ class PosteriorDatabase:
                 draws[name] = values
         return draws | {name: np.stack([xs[i] for i in sorted(xs)], axis=-1) for name, xs in vectors.items()}
 
+    def stan_program(self, posterior: str) -> Path:
+        path = self.root / "models" / "stan" / f"{self._about(posterior)['model_name']}.stan"
+        if not path.is_file():
+            raise InputError(f"this copy of posteriordb lacks the Stan program of {posterior}: there is no {path}")
+        return path
+
     def _about(self, posterior: str) -> Any:
         return self._read(f"posteriors/{posterior}.json")
 
