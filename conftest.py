@@ -17,7 +17,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full",
         action="store_true",
-        help="with --benchmark: time all 1,750 fits, other designs, each pass and large inputs",
+        help="with --benchmark: time all 1,750 fits, cold starts, other designs and sizes, each pass and large inputs",
+    )
+    parser.addoption(
+        "--seeds", type=int, help="with --benchmark: fits of each family's programs (default: 1, or 3 in full)"
     )
 
 

@@ -1,6 +1,5 @@
 """Everything that is timed on a sweep. Each contender runs in a process of its own, so that none warms another."""
 
-import os
 import time
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from benchmarks.memory import peak_mb
 from benchmarks.peers.common import Answer, Fit
 from crossbayes import Problem, Settings
 from crossbayes.backend import load_backend
+from crossbayes.benchmark.isolation import peak_mb
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.bags.sweep import Grid, sweep, trials
 from crossbayes.results.draws import SampledPosterior
@@ -80,43 +79,42 @@ class _Crossbayes:
         return Answer({"alpha": np.stack(draws)}, table["p_hidden"], table["k_mean"], table["ess"], np.array(steps))
 
 
-_runner = None
+class Timed(NamedTuple):
+    start_seconds: float
+    """To import and compile."""
+    seconds: list[float]
+    """For each round, from data preparation to the finished table."""
+    answer: Answer | None
+    peak_mb: float
+    """Of the process, or of a worker that it keeps. Compilers and CmdStan are left out."""
 
 
-def start(contender, workload, cache):
-    """In the contender's process: the seconds to import and compile, with `cache`, if given, as the only cache."""
-    global _runner
-    if cache:
-        os.environ |= {"CROSSBAYES_CACHE": str(cache), "PYTENSOR_FLAGS": f"base_compiledir={cache / 'pytensor'}"}
+def timed_rounds(contender, workload, rounds):
+    """Call it in a process of its own."""
     began = time.perf_counter()
+    runner, run = _started(contender, workload)
+    start_seconds, seconds, answer = time.perf_counter() - began, [], None
+    for _ in range(rounds):
+        began = time.perf_counter()
+        answer = run()
+        seconds.append(time.perf_counter() - began)
+    peak = max(map(peak_mb, ["self", *(child.pid for child in psutil.Process().children())]))
+    if hasattr(runner, "close"):
+        runner.close()
+    return Timed(start_seconds, seconds, answer, peak)
+
+
+def _started(contender, workload):
     if contender.method in ("expert", "plain"):
         peer = getattr(import_module(f"benchmarks.peers.by_hand_{contender.backend}"), contender.method.title())(CORES)
         if hasattr(peer, "prepare_for"):
             peer.prepare_for(workload.fits)
         else:
             peer.run(workload.fits[:1])
-        _runner = peer, one_blas_thread()(lambda: peer.run(workload.fits))
-    else:
-        ours, grid = _Crossbayes(contender), workload.grid
-        # The values of lambda decide the shapes of the arrays, which is all that compiling depends on.
-        lambdas = grid.lambdas if contender == ("numpyro", "marginalise") else grid.lambdas[:1]
-        one_each = Grid(lambdas=lambdas, shapes=grid.shapes[:1], rates=grid.rates[:1], max_types=grid.max_types)
-        ours.run(Workload(workload.design, one_each))
-        _runner = ours, lambda: ours.run(workload)
-    return time.perf_counter() - began
-
-
-def run():
-    """From data preparation to the finished table. Returns the seconds taken, and the answer."""
-    began = time.perf_counter()
-    answer = _runner[1]()
-    return time.perf_counter() - began, answer
-
-
-def finish():
-    """The peak memory in MB of this process, or of a worker that it keeps. Compilers and CmdStan are left out."""
-    workers = [child.pid for child in psutil.Process().children()]
-    peak = max(map(peak_mb, ["self", *workers]))
-    if hasattr(_runner[0], "close"):
-        _runner[0].close()
-    return peak
+        return peer, one_blas_thread()(lambda: peer.run(workload.fits))
+    ours, grid = _Crossbayes(contender), workload.grid
+    # The values of lambda decide the shapes of the arrays, which is all that compiling depends on.
+    lambdas = grid.lambdas if contender == ("numpyro", "marginalise") else grid.lambdas[:1]
+    one_each = Grid(lambdas=lambdas, shapes=grid.shapes[:1], rates=grid.rates[:1], max_types=grid.max_types)
+    ours.run(Workload(workload.design, one_each))
+    return ours, lambda: ours.run(workload)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.families.simulated import data_for
 from crossbayes import Settings, Table, solve
 from crossbayes.models.bags.counts import read_counts
 from crossbayes.models.bags.richness.problems import bag_problem, stated_priors
@@ -16,7 +17,7 @@ from crossbayes.models.bags.richness.problems import bag_problem, stated_priors
 CROSSBAYES = Path(sys.executable).with_name("crossbayes")
 TWICE = """
 import json, sys, time
-from benchmarks.memory import peak_mb
+from crossbayes.benchmark.isolation import peak_mb
 from crossbayes.cli import main
 assert main(sys.argv[2:]) == 0
 first = time.time()
@@ -24,6 +25,10 @@ peak = peak_mb()
 main(sys.argv[2:])
 open(sys.argv[1], "w").write(json.dumps([first, time.time() - first, peak]))
 """
+FAMILIES = Path(__file__).with_name("families")
+SPEC, STAN, NUMPYRO = (
+    str(FAMILIES / name) for name in ("specs.py:regression", "regression.stan", "by_hand_numpyro.py:regression")
+)
 FEW_PRIORS = ["--lambda", "0.1,0.2", "--shape", "1,3", "--rate", "1,3"]
 
 
@@ -57,6 +62,11 @@ def network(features):
     return "network.csv"
 
 
+def regression(rows):
+    Path("data.json").write_text(json.dumps(data_for("regression", rows / 1500)))
+    return ["--data", "data.json"]
+
+
 JOBS = {
     "sweep, 3 bags": lambda n: ["sweep", counts(bags=3 * n, tokens=15), *FEW_PRIORS],
     "sweep, 50 tokens a bag": lambda n: ["sweep", counts(tokens=50 * n), *FEW_PRIORS],
@@ -79,6 +89,11 @@ JOBS = {
     "study and its page, 125 priors": lambda n: ["study", "--shape", numbers(5 * n), "--report", "page.html"],
     "counterfactual, 10,000 edges": lambda n: ["counterfactual", network(1000 * n), "--remove", "f0"],
     "emit, 100 bags": lambda n: ["emit", counts(bags=100 * n), "--preset", "paper", "--backend", "stan"],
+    "compare a spec, Stan and NumPyro, 150 rows": lambda n: ["compare", SPEC, STAN, NUMPYRO, *regression(150 * n)],
+    "bench on Stan with a peer and its page, 150 rows": lambda n: [
+        *("bench", "--model", SPEC, "--peer", STAN, *regression(150 * n)),
+        *("--backend", "stan", "--no-cold", "--report", "page.html"),
+    ],
 }
 
 

@@ -11,7 +11,7 @@ from crossbayes.models.bags.richness import fit
 
 PEAK_MEMORY = """
 import sys
-from benchmarks.memory import peak_mb
+from crossbayes.benchmark.isolation import peak_mb
 from crossbayes.cli import main
 assert main(["fit", sys.argv[1], "--out", sys.argv[2]]) == 0
 print(round(peak_mb() * 2**20))

@@ -1,20 +1,18 @@
 """The paper's sweep on every backend and mode, beside hand-written peers. docs/performance.md has the method."""
 
 import shutil
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from multiprocessing import get_context
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
 
-from benchmarks import contenders
-from benchmarks.contenders import CORES, Contender, Workload
+from benchmarks.contenders import CORES, Contender, Workload, timed_rounds
 from benchmarks.peers.common import DRAWS, WARMUP
 from benchmarks.targets import record
 from crossbayes import Settings, solve
 from crossbayes.agreement import judge
-from crossbayes.backends.stan.toolchain import find_toolchain
+from crossbayes.benchmark.isolation import cmdstan_is_built, empty_caches, in_own_process
 from crossbayes.models.bags.counts import read_counts
 from crossbayes.models.bags.design import Design, paper_design
 from crossbayes.models.bags.sweep import PAPER_GRID, Grid
@@ -41,37 +39,21 @@ def grid_for(contender, full):
         return ONE_PRIOR
     if full or contender.backend == "exact":
         return PAPER_GRID
-    return ONE_PRIOR if contender.method == "enumerate" else SIDE_BY_SIDE
+    return SIDE_BY_SIDE
 
 
-@contextmanager
-def process_of_its_own():
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        yield lambda function, *arguments: pool.submit(function, *arguments).result()
-
-
-def empty_cache(folder):
-    """Nothing compiled, but CmdStan installed and its own objects built."""
-    (folder / "stan").mkdir()
-    if prefix := find_toolchain().prefix:
-        (folder / "stan" / prefix.name).symlink_to(prefix)
-    return folder
-
-
-def measure(benchmark, contender, workload, cache):
-    with process_of_its_own() as call:
-        cold = call(contenders.start, contender, workload, cache)
-        runs = []
-        benchmark.pedantic(lambda: runs.append(call(contenders.run)), rounds=21 if contender.backend == "exact" else 1)
-        peak = call(contenders.finish)
-    seconds, answer = float(np.median([seconds for seconds, _ in runs])), runs[0][1]
+def measure(benchmark, contender, workload, caches):
+    """`caches` are the variables of `empty_caches`, or none to use the usual cache and leave the start untimed."""
+    job = partial(timed_rounds, contender, workload, 21 if contender.backend == "exact" else 1)
+    cold, rounds, answer, peak = benchmark.pedantic(in_own_process, [job, caches], rounds=1)
+    seconds = float(np.median(rounds))
 
     problems, fits = workload.problems, len(answer.p_hidden)
     exact = [solve(problem, Settings()) for problem in problems]
     row = {
         "contender": str(contender),
         "fits": fits,
-        "cold_seconds": cache and cold,
+        "cold_seconds": cold if caches else None,
         "seconds": seconds,
         "peak_mb": peak,
     }
@@ -99,16 +81,24 @@ def counts_as_a_timing(row):
     assert row.get("verdict", "agree") == "agree", row["judgement"]
 
 
-@pytest.mark.parametrize("contender", CONTENDERS, ids=str)
-def test_sweep(benchmark, contender, results, request, tmp_path):
+@pytest.mark.parametrize(
+    "contender",
+    [pytest.param(each, marks=[pytest.mark.full] * (each.method in ("enumerate", "plain"))) for each in CONTENDERS],
+    ids=str,
+)
+def test_sweep(benchmark, contender, results, request):
     if contender.backend == "jags" and not shutil.which("jags"):
         pytest.skip("JAGS is not installed")
-    workload = Workload(paper_design(), grid_for(contender, request.config.getoption("--full")))
-    row = measure(benchmark, contender, workload, None if contender.method == "plain" else empty_cache(tmp_path))
+    full = request.config.getoption("--full")
+    workload, is_cold = Workload(paper_design(), grid_for(contender, full)), full and contender.method != "plain"
+    start = partial(timed_rounds, contender, workload, 0)
+    if is_cold and contender.backend == "stan" and not cmdstan_is_built():
+        in_own_process(start, {})
+    with empty_caches() if is_cold else nullcontext({}) as caches:
+        row = measure(benchmark, contender, workload, caches)
+        if is_cold and contender.method == "marginalise":
+            row["restart_seconds"] = in_own_process(start, caches).start_seconds
     row |= {"seconds_for_1750": row["seconds"] * FITS / row["fits"], "scaled_up": row["fits"] < FITS}
-    if contender.method == "marginalise" and request.config.getoption("--full"):
-        with process_of_its_own() as call:
-            row["restart_seconds"] = call(contenders.start, contender, workload, tmp_path)
     results["sweep"].append(row)
     if contender.backend != "jags":  # it is timed regardless, with its error beside it
         counts_as_a_timing(row)
@@ -167,6 +157,6 @@ OTHER_DESIGNS = {
 def test_another_design(benchmark, name, backend, method, results):
     bags, tokens, max_types = OTHER_DESIGNS[name]
     grid = Grid(lambdas=[0.12], shapes=[0.7, 2.5], rates=[0.5, 1.5, 4], max_types=max_types)
-    row = measure(benchmark, Contender(backend, method), Workload(random_design(bags, tokens), grid), None)
+    row = measure(benchmark, Contender(backend, method), Workload(random_design(bags, tokens), grid), {})
     results["other designs"].append({"design": name, **row})
     counts_as_a_timing(row)
