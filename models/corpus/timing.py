@@ -64,6 +64,9 @@ def _published(entry: Entry, database: PosteriorDatabase, program: Path, metric:
 
     def translate(draws: Draws) -> Draws:
         """The reference draws came from this program, so the same conversion serves where it lacks a parameter."""
-        return {name: values for name, values in entry.parameters(draws, data).items() if name not in draws}
+        try:
+            return {name: values for name, values in entry.parameters(draws, data).items() if name not in draws}
+        except KeyError:  # this copy's program has other names, and is judged on those that it shares
+            return {}
 
     return Peer(f"published {metric}", str(program), "stan", Inputs(data), {"metric": metric}, translate)

@@ -11,7 +11,7 @@ from crossbayes.reporting.pages import COLOURS, GREY, INK, new_figure, plain, re
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 52
 
 
 def save_report(path: str | Path, **context: Any) -> None:

@@ -158,7 +158,7 @@ def run_contest(
         contest.case._replace(problem=with_cutoffs(problem)),
         timer.ours,
         timer.peers,
-        try_exact=str(EXACT) not in timer.left_out,
+        try_exact=EXACT not in contest.targets or str(EXACT) in timer.ours,
         witness=timer.witness,
         level=level,
         seed=settings.seed,
@@ -224,7 +224,7 @@ class _Timer:
             return in_own_process(whole, {})
         if timing.backend == "stan" and not cmdstan_is_built():
             self.announce("Setting up CmdStan, which is done once and is not timed")
-            in_own_process(partial(_set_up_stan, job, settings), {})
+            in_own_process(partial(job, replace(settings, chains=1, warmup=100, draws=20), 1, None), {})
         with empty_caches() as variables:
             return in_own_process(whole, variables)
 
@@ -271,10 +271,6 @@ class _Timer:
             is_whole = len(values) == len(shapes)
             found.append(Drawn({**values, **relabel(values)} if relabel and is_whole else values, samples.diverging))
         return found
-
-
-def _set_up_stan(job: Callable[..., Measured], settings: Settings) -> None:
-    job(replace(settings, chains=1, warmup=100, draws=20), 1, None)
 
 
 def _pickled(spec: Spec) -> bytes:
