@@ -191,6 +191,7 @@ def test_an_emitted_script_runs_alone(backend, mode, tmp_path):
 @pytest.mark.xdist_group("stan")
 def test_stan_emits_what_cmdstanpy_can_run():
     model, data = cb.native(bag_problem(), settings("stan"))
-    assert json.loads(cb.emit(bag_problem(), settings("stan")).data) == {name: x.tolist() for name, x in data.items()}
+    emitted = json.loads(cb.emit(bag_problem(), settings("stan")).data)
+    assert {name: emitted[name] for name in data} == {name: x.tolist() for name, x in data.items()}
     alpha = model.sample(data, chains=2, seed=1, show_progress=False).stan_variable("alpha")
     assert alpha.mean() == pytest.approx(oracle.posterior(SKEWED, GAMMA, [(1, BINOMIAL)])["alpha"], abs=0.008)

@@ -9,12 +9,15 @@ import jax
 import numpy as np
 
 from crossbayes.backend import Density, Emitted
+from crossbayes.backends.numpyro.emitting import with_quantities
 from crossbayes.backends.numpyro.executables import call
 from crossbayes.backends.numpyro.nuts import Model, chain_function, density_function
 from crossbayes.backends.numpyro.padding import masked, pad
+from crossbayes.backends.numpyro.plain import FAMILIES, plain_program
 from crossbayes.backends.numpyro.runner import Tuning, as_chain, compiled_chain
 from crossbayes.backends.numpyro.source import source
 from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.plain.data import plain_model
 from crossbayes.codegen.program import Program
 from crossbayes.codegen.python_writer import execute
 from crossbayes.errors import FitError
@@ -48,7 +51,11 @@ class NumPyro(Sampler):
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
         program, data = self.bound(problem, settings)
-        return Emitted(source(program), data_file(data), ".py")
+        text, data = with_quantities(problem, program, data)
+        return Emitted(text, data_file(data), ".py")
+
+    def emit_plain(self, problem: Problem) -> Emitted:
+        return Emitted(*plain_program(plain_model(problem, FAMILIES)), ".py")
 
     def native(self, problem: Problem, settings: Settings) -> Callable[[], None]:
         """The caller runs this under their own JAX settings, and should enable float64."""

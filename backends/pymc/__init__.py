@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from crossbayes.backend import Density, Emitted
+from crossbayes.backends.pymc.emitting import with_quantities
 from crossbayes.backends.pymc.graphs import Graphs
+from crossbayes.backends.pymc.plain import FAMILIES, plain_program
 from crossbayes.backends.pymc.runner import require_warmup, run_nuts, using_pytensor
 from crossbayes.backends.pymc.source import source
 from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.plain.data import plain_model
 from crossbayes.codegen.program import Program
 from crossbayes.errors import FitError as FitError
 from crossbayes.errors import UnsupportedError as UnsupportedError
@@ -56,7 +59,11 @@ class PyMC(Sampler):
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
         program, data = self.bound(problem, settings)
-        return Emitted(source(program), data_file(data), ".py")
+        text, data = with_quantities(problem, program, data)
+        return Emitted(text, data_file(data), ".py")
+
+    def emit_plain(self, problem: Problem) -> Emitted:
+        return Emitted(*plain_program(plain_model(problem, FAMILIES)), ".py")
 
     def native(self, problem: Problem, settings: Settings) -> Any:
         with using_pytensor:

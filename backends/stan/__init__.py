@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from crossbayes.backend import Density, Emitted
+from crossbayes.backends.stan.emitting import with_quantities
+from crossbayes.backends.stan.plain import plain_program
+from crossbayes.backends.stan.plain_vocabulary import FAMILIES
 from crossbayes.backends.stan.runner import run, run_nuts
 from crossbayes.backends.stan.scratch import scratch_file
 from crossbayes.backends.stan.source import lengths, source
-from crossbayes.backends.stan.toolchain import executable
+from crossbayes.backends.stan.toolchain import _version, executable, find_toolchain
 from crossbayes.codegen.data_file import data_file
+from crossbayes.codegen.plain.data import plain_model
 from crossbayes.codegen.program import Program
 from crossbayes.errors import FitError as FitError
 from crossbayes.inference.problem import Problem
@@ -54,7 +58,16 @@ class Stan(Sampler):
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
         program, data = self.bound(problem, settings)
-        return Emitted(source(program), data_file(_stan_data(program, data)), ".stan")
+        text, data = with_quantities(problem, program, _stan_data(program, data))
+        return Emitted(text, data_file(data), ".stan")
+
+    def emit_plain(self, problem: Problem) -> Emitted:
+        return Emitted(*plain_program(plain_model(problem, FAMILIES)), ".stan")
+
+    def tools(self) -> dict[str, str]:
+        if not executable.cache_info().currsize:  # looking for CmdStan could install it
+            return {}
+        return {"CmdStan": ".".join(map(str, _version(find_toolchain().cmdstan)))}
 
     def native(self, problem: Problem, settings: Settings) -> tuple[Any, dict[str, Array]]:
         from cmdstanpy import CmdStanModel

@@ -1,8 +1,9 @@
 """What a backend must provide, and how one is found."""
 
+import sys
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings, installed_backends
@@ -39,6 +40,28 @@ class Backend(Protocol):
 
     def native(self, problem: Problem, settings: Settings) -> Any:
         """The framework's own model object, bound to the data."""
+
+
+@runtime_checkable
+class WritesPlainly(Protocol):
+    """A backend may also write a model as a person would."""
+
+    def emit_plain(self, problem: Problem) -> Emitted:
+        """A program that takes the user's own data, whatever they are, and the data at hand."""
+
+
+@runtime_checkable
+class RunsTools(Protocol):
+    """A backend may run programs that are not Python packages."""
+
+    def tools(self) -> Mapping[str, str]:
+        """The version of each that this process has used, by name."""
+
+
+def tools_in_use() -> dict[str, str]:
+    """Of every backend that has been imported."""
+    loaded = [load_backend(name) for name, entry in installed_backends().items() if entry.module in sys.modules]
+    return {name: number for each in loaded if isinstance(each, RunsTools) for name, number in each.tools().items()}
 
 
 @cache

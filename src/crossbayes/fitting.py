@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossbayes.backend import Density, Emitted, load_backend
+from crossbayes.backend import Density, Emitted, WritesPlainly, load_backend
+from crossbayes.codegen.names import Names
 from crossbayes.errors import FitError, FitWarning, ImproperError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import Given, load_data
 from crossbayes.inference.problem import Problem, as_spec
 from crossbayes.inference.settings import Settings
+from crossbayes.ir.expr import input_leaf
+from crossbayes.ir.spec import Data
 from crossbayes.language import Model, Spec
-from crossbayes.results.cutoffs import endless_counts, fit_with_cutoffs
+from crossbayes.results.cutoffs import CutOff, endless_counts, fit_with_cutoffs
 from crossbayes.results.out_of_range import range_violation
 from crossbayes.results.posterior import Posterior
 from crossbayes.results.predictive import Predictions, from_prior
@@ -131,10 +134,46 @@ def log_density(problem: Problem, points: Mapping[str, ArrayLike], settings: Set
     return load_backend(settings.backend).log_density(with_cutoffs(problem), settings, arrays)
 
 
-def emit(problem: Problem, settings: Settings | None = None) -> Emitted:
-    """The source of a standalone program, and its data."""
+def emit(problem: Problem, settings: Settings | None = None, *, plain: bool = False) -> Emitted:
+    """The source of a standalone program, and its data. It returns the spec's reports and discrete variables too.
+
+    Args:
+        problem: A single fit.
+        settings: They name the backend.
+        plain: Write the model as a person would, for any data. Otherwise it is the program that the backend runs,
+            which is faster, and fits these data alone.
+    """
     settings = settings or Settings.load()
-    return load_backend(settings.backend).emit(with_cutoffs(problem), settings)
+    backend = load_backend(settings.backend)
+    if not plain:
+        return backend.emit(with_cutoffs(problem), settings)
+    if not isinstance(backend, WritesPlainly):
+        raise UnsupportedError(f"the {settings.backend} backend writes no plain program; choose {', '.join(SAMPLERS)}")
+    if problem.shape:
+        raise InputError("this needs a single fit, not a grid")
+    if not problem.spec.parameters:
+        raise UnsupportedError(f"NUTS needs a continuous parameter, and {problem.spec.name} has none")
+    return backend.emit_plain(_with_limits_as_data(with_cutoffs(problem)))
+
+
+def _with_limits_as_data(problem: Problem) -> Problem:
+    """The limit that suits one data set may be too low for the next, so a count called n takes `n_limit`."""
+    spec, limits = problem.written, {}
+    taken = {each.name for group in (spec.data, spec.sites, spec.plates) for each in group} | set(spec.reports)
+    for place, site in enumerate(spec.sites):
+        if isinstance(cut := site.distribution, CutOff):
+            limit = input_leaf(Names(taken).claim(f"{site.name}_limit"))
+            limits[limit.attr] = cut.high.attr
+            sites = (
+                *spec.sites[:place],
+                replace(site, distribution=replace(cut, high=limit)),
+                *spec.sites[place + 1 :],
+            )
+            spec = replace(spec, sites=sites, data=(*spec.data, Data(limit.attr, limit, ())))
+            note(
+                f"{site.name} is summed up to {limit} = {cut.high}, which suits these data. Raise it for larger counts"
+            )
+    return Problem(spec, problem.data | limits, labels=problem.labels) if limits else problem
 
 
 def native(problem: Problem, settings: Settings | None = None) -> Any:

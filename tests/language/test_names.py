@@ -33,9 +33,10 @@ def test_no_variable_can_hide_a_name_that_generated_python_needs(backend, discre
     needed = set()
     for group in ("families", "switches", *["structure"] * (discrete == "marginalise")):
         source = cb.emit(assemble(*GROUPS[group])[0], cb.Settings(backend=backend, discrete=discrete)).source
-        function = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)][-1]
+        function = next(node for node in ast.parse(source).body if getattr(node, "name", "") in ("model", "build"))
         names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-        needed |= {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        bound = {node.arg for each in ast.walk(function) if isinstance(each, ast.Lambda) for node in each.args.args}
+        needed |= {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)} - bound
     assert "data" in needed and not {name for name in needed if identifier(name) == name}
 
 

@@ -21,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_settings(parser)
     group = parser.add_argument_group("output")
     group.add_argument(
+        "--plain",
+        action="store_true",
+        help="write the model as a person would, under the spec's names, so that it takes any data",
+    )
+    group.add_argument(
         "--format",
         choices=["table", "csv", "json"],
         help="table (default): the program's text; csv or json: the program and its data together",
@@ -33,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     from crossbayes.reporting.table import Table, format_for
 
     settings = settings_from(args)
-    emitted = emit(problem_from(args) or _paper_problem(args), settings)
+    emitted = emit(problem_from(args) or _paper_problem(args), settings, plain=args.plain)
     suffix_says = args.out and args.out.suffix.lower() in (".csv", ".json") and format_for(args.out)
     form = args.format or suffix_says or "table"
     if form != "table":
