@@ -11,7 +11,7 @@ from crossbayes.agreement.evidence import Evidence
 from crossbayes.agreement.scores import MEAN
 from crossbayes.agreement.showcase import Showcase
 from crossbayes.ir.arrays import Array
-from crossbayes.reporting.pages import COLOURS, GREY, INK, new_figure, plain
+from crossbayes.reporting.pages import COLOURS, GREY, INK, logarithmic_x, new_figure, plain
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.results.posterior import Posterior
 from crossbayes.results.quadrature import Quadrature
@@ -61,7 +61,9 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
         cdf = posterior.pmf(name)[last].cdf if discrete else _cdf(cast(Quadrature, posterior), name, last)
         axes.stairs(np.diff(cdf(edges)), edges, fill=True, color=_SHADE, label=plain(label), zorder=0)
     if logarithmic:
-        axes.set_xscale("log")
+        logarithmic_x(axes)
+    else:
+        axes.locator_params(axis="x", nbins=5)
     axes.set_xlabel(plain(first.element_names(name)[-1][:60]))
 
 

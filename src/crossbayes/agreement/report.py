@@ -10,10 +10,13 @@ from typing import Any, Literal, NamedTuple
 
 from crossbayes.agreement.calibration import Calibration
 from crossbayes.agreement.evidence import Evidence
+from crossbayes.agreement.mixing import Mixing, mixing_table
 from crossbayes.agreement.showcase import Showcase
 from crossbayes.agreement.verdicts import EXIT_STATUS, LEVEL, Judgement, Verdict, worst_verdict
+from crossbayes.backend import tools_in_use
 from crossbayes.inference.settings import Settings
 from crossbayes.reporting.table import Table, paragraphs
+from crossbayes.results.draws import SampledPosterior
 from crossbayes.system.terminal import printable
 
 Check = Literal["density", "posterior", "calibration"]
@@ -44,6 +47,8 @@ class Report:
     evidence: Mapping[str, Sequence[Evidence]] = field(default_factory=dict)
     calibrations: dict[str, Calibration] = field(default_factory=dict)
     showcase: Showcase | None = None
+    mixing: dict[str, list[Mixing]] = field(default_factory=dict)
+    """For each sampler, how its chains mixed in each case."""
 
     @property
     def verdict(self) -> Verdict:
@@ -83,6 +88,22 @@ class Report:
         )
         return Table({name: cells for name, cells in table.columns.items() if any(x is not None for x in cells)})
 
+    def diagnostics(self) -> Table | None:
+        """The worst ESS and R-hat of each sampler, and its divergences. None if there were no chains."""
+        shown = self.showcase.posteriors if self.showcase else {}
+        drawn = {name: x for name, x in shown.items() if isinstance(x, SampledPosterior) and name != "exact"}
+        return mixing_table(
+            {**self.mixing, **{name: [Mixing.of(x)] for name, x in drawn.items() if name not in self.mixing}}
+        )
+
+    def _matrices(self) -> dict[str, dict[str, dict[Check, Judgement]]]:
+        """The verdicts on each backend, and those on each pair, which have no other check than the posterior's."""
+        found: dict[str, dict[str, dict[Check, Judgement]]] = {}
+        for check, subject, judgement in self.findings:
+            heading = "pair" if check == "posterior" and " and " in subject else "backend"
+            found.setdefault(heading, {}).setdefault(subject, {})[check] = judgement
+        return found
+
     def _rows(self) -> list[dict[str, Any]]:
         rows = [{"check": check, "backend": subject, **vars(judgement)} for check, subject, judgement in self.findings]
         blank = vars(Judgement(verdict="inconclusive")) | {"verdict": "not checked"}
@@ -101,14 +122,12 @@ class Report:
         from crossbayes.agreement import figures
         from crossbayes.reporting.pages import render_page
 
-        matrix: dict[str, dict[Check, Judgement]] = {}
-        for check, subject, judgement in self.findings:
-            matrix.setdefault(subject, {})[check] = judgement
         return render_page(
             Path(__file__).with_name("report.html.jinja"),
             report=self,
             level=LEVEL,
-            matrix=matrix,
+            matrices=self._matrices(),
+            diagnostics=self.diagnostics(),
             checks=list(dict.fromkeys(finding.check for finding in self.findings)),
             overlay=self.showcase and figures.overlay(self.showcase),
             error_maps=figures.error_maps(self.evidence),
@@ -127,7 +146,7 @@ def versions() -> dict[str, str]:
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
             found[name] = version(name)
-    return found
+    return found | tools_in_use()
 
 
 def _rounded(value: float | None) -> float | None:

@@ -13,6 +13,7 @@ from crossbayes.agreement.calibration import calibrate, check_simulations, obsta
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
 from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.mixing import Mixing
 from crossbayes.agreement.outside import from_written, read_draws
 from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.report import Check, Finding, Report
@@ -166,6 +167,7 @@ class _Compared(NamedTuple):
     evidence: dict[str, list[Evidence]]
     errors: dict[Target, Exception]
     showcase: Showcase | None
+    mixing: dict[str, Mixing]
 
 
 def _check_posteriors(
@@ -192,6 +194,8 @@ def _check_posteriors(
         for case, compared in zip(cases, run_tasks(compare, cases, outer), strict=True):
             for subject, fits in compared.evidence.items():
                 evidence[subject] += fits
+            for name, mixing in compared.mixing.items():
+                report.mixing.setdefault(name, []).append(mixing)
             errors, report.showcase = compared.errors | errors, compared.showcase
             advance(prod(case.problem.shape))
     report.evidence = dict(evidence)
@@ -262,14 +266,15 @@ def _compare(
         for (one, first), (other, second) in combinations(posteriors.items(), 2):
             fits = compare_pair(first, second, case.name)
             evidence[f"{one} and {other}"] = [replace(fit, doubt=doubt or fit.doubt) for fit in fits]
+    mixing = {name: Mixing.of(each) for name, each in posteriors.items() if name != str(EXACT)}
     if not show:
-        return _Compared(evidence, errors, None)
+        return _Compared(evidence, errors, None, mixing)
     shown: dict[str, Posterior] = dict(typical)
     if reference:
         shown[str(EXACT)] = reference.exact[index] if index else reference.exact
     spec, label = case.problem.spec, Evidence(case.name, setting_of(case.problem, index)).label
     names = [site.name for site in (*spec.parameters, *spec.discretes)]
-    return _Compared(evidence, errors, Showcase(label, shown, names))
+    return _Compared(evidence, errors, Showcase(label, shown, names), mixing)
 
 
 def _relabelled(posterior: SampledPosterior, case: Case) -> SampledPosterior:

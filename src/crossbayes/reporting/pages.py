@@ -8,6 +8,7 @@ Everything that it prints is escaped. It has three more filters:
 
 import base64
 import io
+import math
 import warnings
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 INK, GREY = "#1f2430", "#8a90a0"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """Okabe and Ito's colours, which colour-blind readers can tell apart."""
+_MOST_TICKS = 5
 
 
 def render_page(template: Path, **context: Any) -> str:
@@ -61,6 +63,30 @@ def new_figure(width: float, height: float, rows: int = 1, columns: int = 1, **o
         axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
         axes.set_prop_cycle(color=COLOURS)
     return figure, grid
+
+
+def logarithmic_x(axes: Any) -> None:
+    """Put the x axis on a log scale, with at most five labels, as plain numbers. Call it after plotting."""
+    from matplotlib.ticker import NullFormatter
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]
+        if len(ticks) <= _MOST_TICKS:
+            break
+    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS) or 1]
+    axes.set_xticks(
+        ticks,
+        [
+            f"{tick:,g}"
+            if 1e-3 <= tick < 1e5
+            else f"{tick:.0e}".replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
+            for tick in ticks
+        ],
+    )
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def plain(label: object) -> str:
