@@ -12,9 +12,10 @@ import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pymc.model.fgraph import clone_model
 from pytensor.compile.mode import Mode
-from pytensor.graph import Constant, ancestors, clone_replace, rewrite_graph
+from pytensor.graph import Constant, Variable, ancestors, clone_replace, rewrite_graph
 from pytensor.scan.op import Scan
 
 from crossbayes.backends.pymc.graphs import _compiling
@@ -38,6 +39,7 @@ from crossbayes.programs.program import (
     until_none,
 )
 from crossbayes.programs.scripts import running
+from crossbayes.system.terminal import note
 
 _INTERPRETED = Mode("py", "fast_run").excluding("fusion", "inplace")
 """A density is read a few thousand times, which for most models takes less than compiling it would."""
@@ -117,7 +119,7 @@ class PyMCProgram(UserProgram):
         """Discrete parameters stay where they start."""
         with self._running():
             model = self._model
-            start = model.initial_point(seed)
+            start = make_initial_point_fn(model=model, overrides=self._initial_values)(seed)
             moving = [each.name for each in model.continuous_value_vars]
             ends = np.cumsum([0, *(start[name].size for name in moving)])
 
@@ -153,7 +155,9 @@ class PyMCProgram(UserProgram):
         if (key := repr(settings.start)) not in self._samplers:
             jittered = {each for each in model.free_RVs if each.name not in start}
             with using_pytensor, _compiling():
-                self._samplers[key] = nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=jittered)
+                self._samplers[key] = nutpie.compile_pymc_model(
+                    model, initial_points=self._initial_values | start, jitter_rvs=jittered
+                )
         return self._samplers[key]
 
     def _sample_by_steps(self, settings: Settings, names: list[str]) -> Samples:
@@ -199,14 +203,28 @@ class PyMCProgram(UserProgram):
             return written
         from pymc_extras import marginalize
 
-        with self._running(), suppress(NotImplementedError, ValueError):
-            model = clone_model(written)
+        with self._running():
+            starts = written.rvs_to_initial_values
+            written.rvs_to_initial_values = dict.fromkeys(starts)  # PyMC copies no model that has any
+            try:
+                model = clone_model(written)
+            finally:
+                written.rvs_to_initial_values = starts
             for each in written.deterministics:
                 if discrete & self._parents(each):  # pymc-extras refuses these, and `derive` gives them
                     model.deterministics.remove(model.named_vars.pop(each.name))
                     model.named_vars_to_dims.pop(each.name, None)
-            return marginalize(model, [each.name for each in written.free_RVs if each in discrete])
-        return written
+            try:
+                return marginalize(model, [each.name for each in written.free_RVs if each in discrete])
+            except (NotImplementedError, ValueError) as error:
+                note(f"The discrete variables of {self.label} stay parameters: {str(error).splitlines()[0]}")
+                return written
+
+    @cached_property
+    def _initial_values(self) -> dict[str, Any]:
+        """The author's, which the model with its discrete variables summed out has lost."""
+        starts = {each.name: start for each, start in self._written.rvs_to_initial_values.items()}
+        return {name: starts[name] for name in self.parameters if not isinstance(starts[name], Variable | None)}
 
     @cached_property
     def _summed(self) -> list[str]:
@@ -264,16 +282,11 @@ class PyMCProgram(UserProgram):
     def _draw_discretes(self, points: Points, names: list[str], seed: int) -> dict[str, Array]:
         from pymc_extras import recover_marginals
 
-        rows = {name: np.asarray(points[name])[None] for name in self.parameters}
+        rows = {name: points[name] for name in self.parameters}
         trace = pm.to_inference_data(prior=rows, model=self._model)
-        trace = (
-            type(trace)(posterior=trace.prior)
-            if hasattr(trace, "extend")
-            else type(trace).from_dict({"posterior": trace.prior})
-        )
-        found = recover_marginals(
-            trace, model=self._model, var_names=names, extend_inferencedata=False, random_seed=seed
-        )
+        trace["posterior"] = trace["prior"]
+        options = {"var_names": names, "extend_inferencedata": False, "random_seed": seed}
+        found = recover_marginals(trace, model=self._model, **options)
         return {name: found[name].values[0] for name in names}
 
     def _parents(self, quantity: Any) -> set[Any]:

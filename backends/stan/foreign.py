@@ -30,8 +30,11 @@ from crossbayes.programs.program import (
     until_none,
 )
 from crossbayes.sampler import Chain
+from crossbayes.system.terminal import note
 
 _ONE_DRAW = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0", "algorithm=fixed_param"]
+_LARGE_DATA = 100_000
+"""Characters of JSON, from which on a few thousand gradients take seconds."""
 _OUTSIDE = "cannot unconstrain"
 _REJECTED = "Error during log_prob calculation"
 _SOLVERS = re.compile(r"ode_|dae|integrate_|algebra_solver|solve_|laplace_")
@@ -44,6 +47,8 @@ class StanProgram(UserProgram):
     def __init__(self, label: str, path: Path, data: Mapping[str, Any]) -> None:
         super().__init__(label)
         self._path = path
+        self._failure = ""
+        """Why no chain can start at random, if none can."""
         self._info = json.loads(self._stanc("--info"))
         for name, declared in self._info["parameters"].items():
             if declared["type"] != "real":
@@ -71,6 +76,10 @@ class StanProgram(UserProgram):
 
     def _declared_shapes(self, failure: Output) -> Shapes:
         """Where Stan finds no point to start from, it still says what shape it expected of a value."""
+        if "Rejecting initial value" not in failure.errors or "Unrecoverable" in failure.errors:
+            raise InputError(self._explain(failure))
+        self._failure = self._explain(failure)
+        note(f"Stan found no point to start {self.label} from, so only its parameters are known.")
         shapes: Shapes = dict.fromkeys(self._info["parameters"], ())
         for _ in range(len(shapes) + 1):
             with scratch_file(".json", data_file({name: np.zeros(shape) for name, shape in shapes.items()})) as given:
@@ -79,8 +88,6 @@ class StanProgram(UserProgram):
             if not found:
                 break
             shapes[found[1]] = tuple(map(int, found[2].split(",")))
-        if "Gradient evaluated at the initial value is not finite" not in failure.errors:
-            raise InputError(self._explain(failure))
         return {name: shape for name, shape in shapes.items() if all(shape)}
 
     @property
@@ -123,6 +130,13 @@ class StanProgram(UserProgram):
         ]
         return until_none(readings + last)
 
+    def keeps(self, point: Mapping[str, Array]) -> bool:
+        """Stan reads only the lower triangle of a correlation's factor, and does not check the rest."""
+        output = self._draw_at(point, 0)
+        return not len(output.table) or all(
+            np.allclose(output.variable(name, x.shape), x, rtol=1e-9, atol=1e-9) for name, x in point.items()
+        )
+
     def derive(self, points: Points, names: Collection[str], seed: int) -> dict[str, Array]:
         found, count = {}, len(next(iter(points.values())))
         if generated := [name for name in names if name in self._info["generated quantities"]]:
@@ -133,15 +147,14 @@ class StanProgram(UserProgram):
 
         def transformed(point: Points) -> dict[str, Array]:
             """Only `sample` writes the transformed parameters."""
-            with scratch_file(".json", data_file(point)) as given:
-                method = [*stream(seed), f"init={given.path}", *_ONE_DRAW]
-                output = self._with_rows(run(self._built, self._data, method, given), 1)
+            output = self._with_rows(self._draw_at(point, seed), 1)
             return {name: output.variable(name, self._shapes[name])[0] for name in names if name not in found}
 
         return found | (stacked(map(transformed, each_point(points))) if len(found) < len(names) else {})
 
     def typical_points(self, count: int, seed: int) -> Points:
-        found = self.sample(Settings(chains=1, warmup=150, draws=count, seed=seed, max_tree_depth=5, jobs=1))
+        warmup, depth = (150, 5) if len(self._data) < _LARGE_DATA else (60, 3)
+        found = self.sample(Settings(chains=1, warmup=warmup, draws=count, seed=seed, max_tree_depth=depth, jobs=1))
         return {name: found.values[name][0] for name in self.parameters}
 
     def compile(self, settings: Settings) -> None:
@@ -149,6 +162,8 @@ class StanProgram(UserProgram):
 
     def sample(self, settings: Settings) -> Samples:
         shapes, start = self._shapes, self._start(settings)
+        if self._failure and not start:
+            raise FitError(self._failure)
 
         def run_chain(seed: int) -> Chain:
             try:
@@ -168,6 +183,10 @@ class StanProgram(UserProgram):
         ]
         table = np.hstack([points[name].reshape(len(points[name]), -1, order="F") for name in self.parameters])
         return [",".join(map(str, row)) + "\n" for row in (header, *table.tolist())]
+
+    def _draw_at(self, point: Mapping[str, Array], seed: int) -> Output:
+        with scratch_file(".json", data_file(point)) as given:
+            return run(self._built, self._data, [*stream(seed), f"init={given.path}", *_ONE_DRAW], given)
 
     def _with_rows(self, output: Output, count: int) -> Output:
         if output.status or len(output.table) < count:

@@ -30,13 +30,15 @@ class DensityCheck:
         self.guide: Side | None = None
         """The program whose typical points both have a density at."""
         self.typical: list[Point] = []
+        self._errors: list[str] = []
+        """Why a program gave no typical points."""
 
     def run(self) -> None:
         """Add a finding for each check and parameter to the pair."""
         explored: list[tuple[Side, list[Point]]] = []
         for side, points in self._explore():
             explored.append((side, list(each_point(points))))
-            self.typical = [point for point in explored[-1][1] if self._is_shared(point)]
+            self.typical = self._shared(explored[-1][1])
             if self.typical:
                 self.guide = side
                 self._search(geometries(points), explored[-1][1])
@@ -44,19 +46,27 @@ class DensityCheck:
         return self._report_disjoint(explored)
 
     def _explore(self) -> Iterator[tuple[Side, Points]]:
-        errors = []
         for side in sorted(self._pair.sides, key=lambda side: _QUICKEST_TO_EXPLORE.index(side.program.framework)):
             try:
                 points = side.typical_points(_TYPICAL, self._seed)
             except FitError as error:
-                errors.append(str(error))
-            else:
+                self._errors.append(str(error))
+                continue
+            if any(np.ptp(x, axis=0).any() for x in points.values()) or all(
+                (x % 1 == 0).all() for x in points.values()
+            ):
                 yield side, points
-        if len(errors) == len(self._pair.sides):
-            raise InputError(f"neither program has a point to start from: {'; '.join(errors)}")
+            else:
+                self._errors.append(f"{side.label}: a chain never moved")
 
-    def _is_shared(self, point: Point) -> bool:
-        return all(has_density(own[0]) for own in self._tracer.read([point]))
+    def _shared(self, points: list[Point]) -> list[Point]:
+        """Those at which both programs have a density."""
+        kept = []
+        while points:
+            pairs = list(zip(*self._tracer.read(points), strict=True))
+            kept += [point for point, pair in zip(points, pairs, strict=False) if all(map(has_density, pair))]
+            points = points[len(pairs) :]
+        return kept
 
     def _search(self, shapes: list[Geometry], visited: list[Point]) -> None:
         tracer, rng, origin = self._tracer, self._rng, self.typical[-1]
@@ -138,10 +148,17 @@ class DensityCheck:
 
     def _report_disjoint(self, explored: list[tuple[Side, list[Point]]]) -> None:
         """Neither has a density at the other's typical points. A parameter is to blame if its value alone does that."""
+        if not explored or any(", line " in error for error in self._errors):
+            raise InputError("; ".join(self._errors))
         side, (own, *_) = explored[0]
         other = next(each for each in self._pair.sides if each is not side)
         if len(explored) == 1:
-            raise InputError(f"{other.label} has no finite density, at its own starting points or at {side.label}'s")
+            sentence = (
+                f"{other.label} has no density at the typical points of {side.label}, nor where its own chains start. "
+                "Check that the data are in the range of its likelihood"
+            )
+            self._pair.findings += [Finding("support", x, "disagree", "density", sentence, own) for x in self._names]
+            return
         theirs = explored[1][1][0]
         blamed = [
             name

@@ -7,7 +7,7 @@ import numpy as np
 
 from crossbayes.errors import InputError
 from crossbayes.ir.arrays import Array
-from crossbayes.programs.program import Points, Reading, Shapes, UserProgram
+from crossbayes.programs.program import Points, Reading, Shapes, UserProgram, each_point
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,9 @@ class Side:
             reading._replace(without_gradient=tuple(names[own] for own in reading.without_gradient))
             for reading in self.program.read(self._own(points))
         ]
+
+    def keeps(self, point: Mapping[str, Array]) -> bool:
+        return self.program.keeps(next(each_point(self._own(point))))
 
     def derive(self, points: Points, names: Collection[str], seed: int) -> dict[str, Array]:
         return self.shared(self.program.derive(self._own(points), [self.own_names[name] for name in names], seed))

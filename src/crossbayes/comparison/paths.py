@@ -81,7 +81,8 @@ class Geometry:
             shrink = 1 - 0.05 * rng.random(value.shape)
             yield Path(origin, {self.name: lambda x, distance: np.where(x == 0, 0.01, x * shrink)}, [1], False)
         if value.ndim and not self._is_tied:
-            for member in (0, value.size - 1):
+            # Whole numbers often have so small a range that they can move only one at a time.
+            for member in np.unique(np.linspace(0, value.size - 1, 20 if self._is_whole else 2).astype(int)).tolist():
                 yield from self.line(origin, rng, member)
 
     def towards(self, origin: Point, target: Point) -> Move:
@@ -90,7 +91,7 @@ class Geometry:
     def _direction(self, rng: np.random.Generator) -> Array:
         values = self._values
         if self._is_whole:
-            return np.asarray(rng.permutation(np.resize([1.0, 0, 0], values[0].size)).reshape(values[0].shape))
+            return np.ones_like(values[0])
         if self._is_tied:  # a difference of two values keeps every linear equality
             weights = rng.standard_normal(len(values))
             return np.tensordot((weights - weights.mean()) / np.sqrt(len(values)), values - values[0], 1)

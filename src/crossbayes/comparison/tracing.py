@@ -14,7 +14,7 @@ import numpy as np
 from crossbayes.comparison.matching import Side
 from crossbayes.comparison.paths import Path, Point
 from crossbayes.ir.arrays import Array
-from crossbayes.programs.program import Reading, stacked
+from crossbayes.programs.program import OUTSIDE, Reading, stacked
 
 _PLAUSIBLE = 30
 """Nats below the typical points. Nearer than this, even an overflow is something that a sampler can meet."""
@@ -23,6 +23,7 @@ _UNDERFLOW = 500
 _LEVELS = (0, 1e-2)
 """Added to the tolerance. The second finds faults in a model whose rounding is everywhere above the first."""
 _SIGNAL_TO_NOISE = 30
+_SHAKE = 1e-12
 _WINDOW = 1 + 0.01 * np.sqrt(np.linspace(0, 1, 10))
 """Unevenly spaced, so that it cannot keep step with a staircase of rounded values."""
 
@@ -60,6 +61,7 @@ class Tracer:
         """Each program's log density at the typical points."""
         self.count = 0
         """The points at which both have been read."""
+        self._rng = np.random.default_rng(0)
         self._relative = max(side.program.accuracy.relative for side in self.sides)
         self._absolute = max(side.program.accuracy.absolute for side in self.sides)
 
@@ -71,6 +73,8 @@ class Tracer:
         theirs = self.sides[1].read(stacked(points[:inside])) if inside else []
         if inside < len(ours) and all(map(has_density, theirs)):
             theirs += self.sides[1].read(stacked([points[inside]]))
+            if not ours[-1].is_declared and has_density(theirs[-1]) and not self.sides[1].keeps(points[inside]):
+                theirs[-1] = OUTSIDE
         self.count += len(theirs)
         return ours[: len(theirs)], theirs
 
@@ -113,7 +117,7 @@ class Tracer:
             if not path.is_smooth:
                 return Difference("density", path, high)
             _, onset = _narrow(lambda at: exceed(self._along(path, at)), low, high, 0.005)
-            near = self._along(path, [onset / 2, *onset * _WINDOW])
+            near = self.gaps(path.origin, [self._shaken(path.at(at)) for at in [onset / 2, *onset * _WINDOW]])
             if len(near.size) <= len(_WINDOW):
                 break
             earlier, sizes = near.size[0], near.size[1:]
@@ -130,7 +134,7 @@ class Tracer:
         """Both have a density at `low`, and `readings` end at `high`, where at least one has none."""
         last = [own[-1] for own in readings]
         if not any(map(has_density, last)):
-            if not path.is_smooth or all(reading.is_declared for reading in last):
+            if not path.is_smooth or (all(reading.is_declared for reading in last) and not _moves_one(path)):
                 return None
             # Their edges may still differ, so the second is read on either side of the first's.
             inner, outer = self._edge(self.sides[0], path, low, high, has_density, 1e-5)
@@ -178,6 +182,13 @@ class Tracer:
 
         return _narrow(fails, low, high, precision, parts=2)
 
+    def _shaken(self, point: Point) -> Point:
+        """With new last digits, and so new rounding in what the path leaves fixed, such as a Cholesky factor."""
+        return {
+            name: np.where(x == np.round(x), x, x * (1 + _SHAKE * self._rng.standard_normal()))
+            for name, x in point.items()
+        }
+
     def _along(self, path: Path, distances: Sequence[float]) -> Gaps:
         return self.gaps(path.origin, [path.at(distance) for distance in distances])
 
@@ -199,6 +210,11 @@ def _narrow(
         place = int(np.append(fails(grid[1:-1]), True).argmax())
         low, high = grid[place : place + 2]
     return low, high
+
+
+def _moves_one(path: Path) -> bool:
+    end = path.at(path.stops[0])
+    return sum(np.count_nonzero(end[name] != path.origin[name]) for name in path.moves) == 1
 
 
 def _crosses_landmark(path: Path, inner: float, outer: float) -> bool:

@@ -1,5 +1,6 @@
 """A short run of Hamiltonian Monte Carlo, to reach the bulk of a posterior without compiling a framework's NUTS."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -29,7 +30,7 @@ def explore(density: Callable[[Array], tuple[float, Array]], centre: Array, coun
     radii = np.linspace(2, 0, _ATTEMPTS)
     starts = (at(centre + rng.uniform(-radius, radius, len(centre))) for radius in radii)
     if not (state := next((start for start in starts if np.isfinite(start[1])), None)):
-        raise FitError(f"its log density is not finite at any of {_ATTEMPTS} starting points")
+        raise FitError(f"no finite density at any of {_ATTEMPTS} starting points")
 
     scale, step, visited = 1 / np.sqrt(1 + abs(state[2])), 0.1, []
     for iteration in range(_WARMUP + count):
@@ -45,7 +46,7 @@ def explore(density: Callable[[Array], tuple[float, Array]], centre: Array, coun
         acceptance = np.exp(np.minimum(gain, 0)) if np.isfinite(gain) else 0
         state = proposal if rng.random() < acceptance else state
         visited.append(state)
-        step *= np.exp((acceptance - 0.7) * (1.5 if iteration < _WARMUP else 0.3))
+        step *= math.exp((acceptance - 0.7) * (1.5 if iteration < _WARMUP else 0.3))
         if iteration < _WARMUP - _WINDOW and iteration % _WINDOW == _WINDOW - 1:
             # For a normal posterior this is its SD, even while the chain is still on its way there, as in nutpie.
             points, _, gradients = (np.std(column, axis=0) for column in zip(*visited[-_WINDOW:], strict=True))

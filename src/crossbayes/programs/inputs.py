@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,8 +20,8 @@ class Inputs:
 
     def __init__(self, data: "Given | None") -> None:
         self._given: Mapping[str, Any] | Sheet
-        if data is None or isinstance(data, Mapping):
-            self._given = dict(data or {})
+        if data is None or (hasattr(data, "keys") and not hasattr(data, "columns")):
+            self._given = dict(cast(Mapping[str, Any], data or {}))
         elif isinstance(data, str | os.PathLike) and (values := _read_json(Path(data))) is not None:
             self._given = values
         else:

@@ -82,6 +82,10 @@ class UserProgram(ABC):
     def read(self, points: Points) -> list[Reading]:
         """The framework's own density at each point in turn, up to and including the first that has none."""
 
+    def keeps(self, point: Mapping[str, Array]) -> bool:
+        """Whether a point that `read` took is truly one of the program's, where `read` cannot tell cheaply."""
+        return True
+
     @abstractmethod
     def derive(self, points: Points, names: Collection[str], seed: int) -> dict[str, Array]:
         """Some `derived` quantities at each point. Those that are random are drawn given the point and the data."""
