@@ -27,7 +27,7 @@ SCHOOLS = {
     "sigma": [15, 10, 16, 11, 9, 11, 10, 18],
     "scale": 5,
 }
-NUMPYRO = cb.Settings(backend="numpyro", jobs=1)
+NUMPYRO = cb.Settings(backend="numpyro", jobs=1, without="all")  # which leaves the funnel in
 
 
 @pytest.fixture
@@ -49,24 +49,8 @@ def test_python_and_the_command_give_the_same_warning_once_and_the_same_fit(cent
 
     with warnings.catch_warnings():
         warnings.simplefilter("error", cb.FitWarning)
-        assert (
-            main(
-                [
-                    "fit",
-                    "--model",
-                    "model.py",
-                    "--data",
-                    "data.json",
-                    "--backend",
-                    "numpyro",
-                    "--jobs",
-                    "1",
-                    "--out",
-                    "fit.nc",
-                ]
-            )
-            == 0
-        )
+        model = ["--model", "model.py", "--data", "data.json", "--without", "all"]
+        assert main(["fit", *model, "--backend", "numpyro", "--jobs", "1", "--out", "fit.nc"]) == 0
     printed = capsys.readouterr()
     assert printed.err.count(f"warning: {posterior.warnings[0]}") == 1 and "theta[É]" in printed.out
 

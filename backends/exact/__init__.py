@@ -8,13 +8,14 @@ import numpy as np
 
 from crossbayes.backend import Density
 from crossbayes.backends.exact.posterior import Integrated
+from crossbayes.compiler.pipeline import marginalised, stabilised
 from crossbayes.errors import UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis, Level
 from crossbayes.ir.derivative import derivative
-from crossbayes.ir.expr import ZERO, by_draw, variable_leaf
+from crossbayes.ir.expr import by_draw, variable_leaf
 from crossbayes.ir.functions import sum_over
 from crossbayes.ir.graph import substitute
 from crossbayes.ir.transforms import constrain
@@ -27,9 +28,9 @@ class Exact:
         return Integrated(problem, settings, progress=progress)
 
     def log_density(self, problem: Problem, settings: Settings, points: Mapping[str, Array]) -> Density:
-        spec = problem.differentiable("marginalise")
-        factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
-        total, values = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO), {}
+        start = stabilised(problem.spec, problem.holds, for_gradients=True)
+        spec = marginalised(start, problem.holds, problem.optimisations)
+        total, values = spec.log_density, {}
         for site in spec.parameters:
             values[site.leaf], log_jacobian = constrain(site, by_draw(site.leaf))
             total += sum_over(log_jacobian, *site.plates)

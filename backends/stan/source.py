@@ -6,6 +6,7 @@ The rest, and values with more axes, are written as loops.
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
@@ -17,9 +18,12 @@ from crossbayes.ir.axes import Axes, Axis, union, without
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ZERO, Expr, walk
 from crossbayes.ir.functions import lgamma, reduce
+from crossbayes.ir.ops import Type
 from crossbayes.ir.recursion import Scope
 from crossbayes.ir.spec import Site
 from crossbayes.language import Bernoulli
+
+_DEEPEST_IN_A_LOOP = 4
 
 
 @lru_cache(maxsize=256)
@@ -62,6 +66,24 @@ def _reduces_a_matrix(expr: Expr) -> bool:
     return expr.op in (ops.SUM, ops.LOGSUMEXP) and not expr.axes and expr.args[0].op is expr.op
 
 
+def _needs_a_loop(expr: Expr) -> bool:
+    return len(expr.axes) > 2 or expr.op in vocabulary.SCALAR_ONLY
+
+
+def _worked_out_in_loops(roots: tuple[Expr, ...]) -> set[Expr]:
+    """The nodes that go inside the loop that uses them. Stored, even a comparison would be differentiated."""
+    users = Counter(arg for expr in walk(*roots) for arg in set(expr.args)) + Counter(roots)
+    depths: dict[Expr, int] = {}
+    for expr in walk(*roots):
+        for arg in expr.args if expr.op.function and (_needs_a_loop(expr) or expr.type is Type.TRUTH) else ():
+            is_plain = arg.axes and arg.op.function and arg.op not in (ops.NAMED, *vocabulary.HELPERS)
+            is_used_once = _needs_a_loop(arg) and users[arg] == 1 and arg.axes == expr.axes
+            depth = 1 + max((depths.get(each, 0) for each in arg.args), default=0)
+            if is_plain and (arg.type is Type.TRUTH or is_used_once) and depth <= _DEEPEST_IN_A_LOOP:
+                depths[arg] = depth
+    return set(depths)
+
+
 class _StanWriter(Writer):
     functions, distributions = vocabulary.FUNCTIONS, vocabulary.DISTRIBUTIONS
 
@@ -73,6 +95,8 @@ class _StanWriter(Writer):
         products = (expr for expr in walk(*self.roots) if expr.op is ops.DOT and expr.axes)
         self._before_matrix_products = set(walk(*products))
         self.absorbed = {expr.args[0] for expr in walk(*self.roots) if _reduces_a_matrix(expr)}
+        self._in_loops = _worked_out_in_loops(self.roots)
+        self.absorbed |= self._in_loops
         self.once: list[str] = []
         """Statements on the data alone."""
         self._whole = {item.leaf for item in program.inputs if item.kind != "real"}
@@ -152,7 +176,7 @@ class _StanWriter(Writer):
             if not number.axes and not vector.variables:
                 # rep_vector lets stanc keep the values and their adjoints as whole arrays, from here on.
                 return f"{self.operand(vector)} .* rep_vector({self.text(number)}, {self.lengths[expr.axes[0]]})"
-        if not expr.axes or (len(expr.axes) <= 2 and expr.op not in vocabulary.SCALAR_ONLY):
+        if not (expr.axes and _needs_a_loop(expr)):
             return self._formula(expr, lambda arg, on_right: self._broadcast(arg, expr.axes, expr.op, on_right))
         return self._loop(
             self.new_name(expr), expr.axes, self._formula(expr, lambda arg, _: self._element(arg), scalar=True)
@@ -280,6 +304,8 @@ class _StanWriter(Writer):
         return f"{name}[{', '.join(':' if axis in whole else self._counters[axis] for axis in axes)}]" if axes else name
 
     def _element(self, expr: Expr) -> str:
+        if expr in self._in_loops:
+            return f"({self._formula(expr, lambda arg, _: self._element(arg), scalar=True)})"
         return self.operand(expr) if expr.op is ops.CONST else self._indexed(self.identifier(expr), expr.axes)
 
     def _slice(self, expr: Expr, axis: Axis) -> str:

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 from math import prod
 from typing import ClassVar, NamedTuple
 
@@ -10,11 +12,13 @@ import numpy as np
 from crossbayes.codegen.program import Program, program_for
 from crossbayes.errors import FitError, InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
+from crossbayes.inference.reshaping import Reshaping
 from crossbayes.inference.settings import Settings
 from crossbayes.inference.starts import Point, starting_point
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.functions import largest
+from crossbayes.ir.spec import Spec
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.system.terminal import progress_bar
 from crossbayes.system.threads import in_threads
@@ -68,15 +72,17 @@ class Sampler(ABC):
         return in_threads(attempt, starts, settings.jobs)
 
     def program(self, problem: Problem, settings: Settings) -> Program:
-        if settings.discrete == "marginalise":
-            return program_for(problem.differentiable(settings.discrete))
-        for site in problem.lowered.discretes:
+        """In the spec's own parameters."""
+        return self._program(problem, settings, problem.for_sampler(settings))
+
+    def _program(self, problem: Problem, settings: Settings, spec: Spec) -> Program:
+        for site in spec.discretes:
             low, high = site.scalar.support
             if not problem.holds(largest(high) - low < MAX_ENUMERATED):
                 raise UnsupportedError(
                     f"enumerate handles up to {MAX_ENUMERATED:,} values, and {site.name} has more; use marginalise"
                 )
-        return program_for(problem.differentiable(settings.discrete), tabulate=self.tabulates)
+        return program_for(spec, tabulate=self.tabulates)
 
     def bound(self, problem: Problem, settings: Settings) -> tuple[Program, dict[str, Array]]:
         """The program of a single fit, and its data."""
@@ -94,22 +100,25 @@ class Sampler(ABC):
         return program.bind(fit)
 
     def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> SampledPosterior:
-        program, chains = self.program(problem, settings), settings.chains or 4
+        reshaping, chains = Reshaping(problem, settings), settings.chains or 4
+        program = self._program(problem, settings, reshaping.spec)
         leading = (*problem.shape, chains, settings.draws)
-        latent = [*(site.leaf for site in program.parameters), *(choice.variable for choice in program.choices)]
+        latent = [*(site.leaf for site in problem.spec.parameters), *(choice.variable for choice in program.choices)]
         shapes = {leaf.attr: leading + problem.shape_of(leaf) for leaf in latent}
         if (stored := sum(map(prod, shapes.values()))) > MAX_STORED_VALUES:
             raise InputError(f"these draws would hold {stored:,} numbers, past the limit of {MAX_STORED_VALUES:,}")
-        dimensions = sum(prod(problem.shape_of(site.leaf)) for site in program.parameters)
+        dimensions = sum(prod(problem.shape_of(site.leaf)) for site in problem.spec.parameters)
         if settings.metric == "dense" and dimensions > MAX_DENSE:
             raise InputError(f"a dense metric takes up to {MAX_DENSE:,} parameters, not {dimensions:,}; use diagonal")
         values = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
-        posterior = SampledPosterior(problem, settings, values, np.zeros(leading, bool))
+        used = replace(settings, metric=str(reshaping.settings.metric))
+        posterior = SampledPosterior(problem, used, values, np.zeros(leading, bool))
         posterior.steps = steps = np.zeros(leading, np.int32)
 
-        starts = list(self._starts(problem, program, settings))
+        fits, starts = zip(*self._starts(problem, reshaping, program), strict=True)
+        results = zip(fits, starts, self.run_chains(program, starts, reshaping.settings), strict=True)
         with progress_bar(len(starts), "chains", show=progress) as advance:
-            for index, chain in zip(np.ndindex(leading[:-1]), self.run_chains(program, starts, settings), strict=True):
+            for index, (fit, start, chain) in zip(np.ndindex(leading[:-1]), results, strict=True):
                 advance(1)
                 if isinstance(chain, FitError) or _never_moved(chain, program):
                     posterior.failures[index[:-1]] = str(chain) if isinstance(chain, FitError) else _STUCK
@@ -119,8 +128,8 @@ class Sampler(ABC):
                     if name not in posterior.statistics:
                         posterior.statistics[name] = np.full(leading, np.nan)
                     posterior.statistics[name][index] = column
-                for name, draws in values.items():
-                    draws[index] = chain.values[name]
+                for name, draws in reshaping.restored(fit, chain.values, start.seed).items():
+                    values[name][index] = draws
         for index, reason in posterior.failures.items():
             if not index:
                 raise FitError(reason)
@@ -128,13 +137,15 @@ class Sampler(ABC):
                 draws[index] = np.nan
         return posterior
 
-    def _starts(self, problem: Problem, program: Program, settings: Settings) -> Iterator[Start]:
+    def _starts(self, problem: Problem, reshaping: Reshaping, program: Program) -> Iterator[tuple[Evaluator, Start]]:
+        settings = reshaping.settings
         seeds = problem.seeds(settings.seed, f"{settings.backend} {settings.discrete}")
         for fit, seed in zip(problem.fits, seeds, strict=True):
-            data = self._data(program, fit)
-            for word in seed.generate_state(settings.chains or 4, np.uint64):
+            words = seed.generate_state(settings.chains or 4, np.uint64)
+            choices = [(each, self._data(program, each)) for each in reshaping.inputs(fit, int(words[0]))]
+            for word, (inputs, data) in zip(words, cycle(choices)):
                 point = starting_point(problem, fit, settings.start, int(word)) if settings.start else None
-                yield Start(data, int(word >> 1), point)
+                yield inputs, Start(data, int(word >> 1), point)
 
 
 def _never_moved(chain: Chain, program: Program) -> bool:

@@ -27,7 +27,8 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     }.items():
         group.add_argument(f"--{name}", type=int, metavar="N", help=summary)
     group.add_argument("--target-accept", type=float, metavar="P", help="nearer 1 takes smaller steps (default: 0.8)")
-    group.add_argument("--metric", help="diagonal (default), or dense for correlated parameters")
+    group.add_argument("--metric", help="diagonal or dense (default: what suits)")
+    group.add_argument("--without", metavar="PASSES", help="optimising passes to leave out, with commas, or all")
     group.add_argument(
         "--start", action="append", metavar="NAME=VALUE", help="where chains start, as mu=0.5 or theta=[1,2]"
     )

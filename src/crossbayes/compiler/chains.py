@@ -42,10 +42,19 @@ class ChainMarginal(Marginal):
     along: Axis
     before: Axis
     """The states of the member before, as `axis` is those of the member itself."""
+    earlier: Expr
+    """The values along `before`."""
+    moves: Expr
+    evidence: Expr
+    """The terms that do, and do not, involve the member before."""
     arrivals: Expr
     """The log probability of the data before each member, of a state before it, and of the move from there."""
     final: Expr
     """The log probability of all the data and of each state of the last member."""
+
+    @property
+    def forward_total(self) -> Expr:
+        return reduce(ops.LOGSUMEXP, self.axis, self.final)
 
     def as_factor(self) -> Factor:
         return Factor(f"{self.name}_summed_out", self.log_total, without(self.plates, self.along))
@@ -119,6 +128,9 @@ def sum_along(site: Site, along: Axis, each: Marginal, *, is_inner: bool) -> Cha
         linear=(total, exp(logits - reduce(ops.LOGSUMEXP, now, logits))),
         along=along,
         before=before,
+        earlier=earlier,
+        moves=moves,
+        evidence=evidence,
         arrivals=belief + moves,
         final=final,
     )

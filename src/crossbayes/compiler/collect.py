@@ -9,7 +9,7 @@ sufficient statistics. Where the atom itself varies along the sum, the rules at 
 
 from dataclasses import replace
 
-from crossbayes.compiler.linear_form import LinearForm, Term, expand, is_square
+from crossbayes.compiler.linear_form import LinearForm, Term, expand, is_square, sum_coefficient
 from crossbayes.compiler.share import worth_sharing
 from crossbayes.compiler.totals import with_cheaper_total
 from crossbayes.ir import ops
@@ -62,7 +62,7 @@ class _Collector:
         """Add one term, with as much of its sum as possible done on the coefficient."""
         pending = [term]
         while pending:
-            term = self._share_rows(self._shorten_squares(_sum_coefficient(pending.pop())))
+            term = self._share_rows(self._shorten_squares(sum_coefficient(pending.pop())))
             if (by_row := _sum_by_row(term)) is not None:
                 pending += [*expand(by_row, self._holds)][::-1]
             else:
@@ -104,12 +104,6 @@ class _Collector:
         steps = named("steps", integers(ZERO, largest(length) - 1, axis))
         exceeding = named("exceeding", reduce(ops.SUM, length.axes[0], term.coefficient * (length > steps)))
         return Term(log(base + steps), exceeding, union(without(term.summed, *length.axes), [axis]))
-
-
-def _sum_coefficient(term: Term) -> Term:
-    """sum over i of y[i] * a is total(y) * a."""
-    outside = without(term.summed, *term.atom.axes)
-    return Term(term.atom, sum_over(term.coefficient, *outside), without(term.summed, *outside))
 
 
 def _sum_by_row(term: Term) -> Term | None:

@@ -7,7 +7,6 @@ The chain rule multiplies 0 by infinity at such a point, even in a branch that `
 is differentiated on harmless operands there, and its value comes from a copy that has no gradient.
 """
 
-from dataclasses import replace
 from math import prod
 
 from crossbayes.compiler.ranges import Ranges
@@ -16,7 +15,7 @@ from crossbayes.ir.domains import REAL, is_whole
 from crossbayes.ir.expr import ONE, Expr, apply, walk
 from crossbayes.ir.functions import where
 from crossbayes.ir.ops import Type
-from crossbayes.ir.spec import Holds, Site, Spec
+from crossbayes.ir.spec import Holds, Spec
 
 _PASS_GRADIENTS_ON = (ops.ADD, ops.SUB, ops.NEG, ops.WHERE, ops.TAKE, ops.SUM, ops.NAMED, ops.LOGADDEXP, ops.LOGSUMEXP)
 """Their derivatives stay finite where an operand does not."""
@@ -26,14 +25,8 @@ _SHIFT = 2.0**200
 def guard_gradients(spec: Spec, holds: Holds) -> Spec:
     """Returns the same spec where nothing needs a guard, which is usual."""
     guard = _Guard(Ranges(spec, holds))
-
-    def guarded(site: Site) -> Site:
-        density = None if site.stable_density is None else guard(site.stable_density)
-        return replace(site, distribution=site.distribution.map(guard), stable_density=density)
-
-    sites = tuple(map(guarded, spec.sites))
-    factors = tuple(factor._replace(log_density=guard(factor.log_density)) for factor in spec.factors)
-    return replace(spec, sites=sites, factors=factors) if guard.is_needed else spec
+    guarded = spec.map(guard)
+    return guarded if guard.is_needed else spec
 
 
 class _Guard:

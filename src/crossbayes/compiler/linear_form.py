@@ -5,14 +5,15 @@
 has the atoms a, b and exp(a), with the coefficients y, y * x and -2, each still to be summed over i.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 from typing import NamedTuple
 
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes, union, without
 from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr
 from crossbayes.ir.functions import log, reduce, sum_over, where
-from crossbayes.ir.graph import rewrite
+from crossbayes.ir.graph import factors, rewrite
 from crossbayes.ir.spec import Holds
 
 _TWO = as_expr(2)
@@ -30,8 +31,10 @@ class Term(NamedTuple):
 class LinearForm:
     """Terms with the same atom and axes are merged as they are added."""
 
-    def __init__(self) -> None:
+    def __init__(self, terms: Iterable[Term] = ()) -> None:
         self._coefficients: dict[tuple[Expr, Axes], Expr] = {}
+        for term in terms:
+            self.add(term)
 
     def add(self, term: Term) -> None:
         key = term.atom, term.summed
@@ -66,6 +69,24 @@ def expand(whole: Term, holds: Holds) -> LinearForm:
             pending += parts[::-1]
         else:
             form.add(term)
+    return form
+
+
+def sum_coefficient(term: Term) -> Term:
+    """sum over i of y[i] * a is total(y) * a."""
+    outside = without(term.summed, *term.atom.axes)
+    return Term(term.atom, sum_over(term.coefficient, *outside), without(term.summed, *outside))
+
+
+def gathered(whole: Term, holds: Holds) -> LinearForm:
+    """`expand`, with all the data of a product in its coefficient, and as much of each sum as can be done there."""
+    form = LinearForm()
+    for atom, coefficient, summed in expand(whole, holds):
+        data = [part for part in factors(atom) if not part.variables]
+        if atom is not ONE and any(part.axes for part in data):
+            atom = prod((part for part in factors(atom) if part.variables), start=ONE)
+            coefficient = prod(data, start=coefficient)
+        form.add(sum_coefficient(Term(atom, coefficient, summed)))
     return form
 
 

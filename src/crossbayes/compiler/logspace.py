@@ -5,6 +5,7 @@ before                          after
 exp(a) / (exp(a) + exp(b))      sigmoid(a - b)
 log(total(exp(v)))              logsumexp(v)
 log(z * sigmoid(x))             log(z) - softplus(-x), and a mark where z is 0
+log(1 - z * p)                  z * log(1 - p), where z is a variable that is 0 or 1
 """
 
 import math
@@ -56,11 +57,14 @@ class LogSpace:
         return unwind(self._log(expr))
 
     def log1p(self, expr: Expr) -> Log:
+        if switched := self._switched(-expr):
+            switch, (value, is_zero) = switched[0], self.log1p(-switched[1])
+            return Log(switch * value, ZERO if is_zero is ZERO else is_zero & (switch != 0))
         if self._is_exponential(expr) and self._ranges.is_nonnegative(expr):
             return Log(softplus(self.log(expr).floored(IMPOSSIBLE)))
         if not self._ranges.holds(expr > -0.999):
             rest = unwind(self._complement(-expr))
-            if self._is_exponential(rest) or not self._is_positive(rest):
+            if self._is_exponential(rest) or not self._ranges.is_positive(rest):
                 return self.log(rest)
         return Log(log1p(expr))
 
@@ -70,7 +74,7 @@ class LogSpace:
         match node.op:
             case ops.SUB if node.args[0] is ONE:
                 return unwind(self._complement(last))
-            case ops.DIV if self._is_positive(last):
+            case ops.DIV if self._ranges.is_positive(last):
                 return self._ratio(node)
             case ops.LOG if self._ranges.is_nonnegative(last):
                 return self.log(last).floored(-math.inf)
@@ -104,10 +108,17 @@ class LogSpace:
                 known[node] = bool(node.variables) and (is_source or inherits)
         return known[expr]
 
-    def _is_positive(self, expr: Expr) -> bool:
-        return self._ranges.is_nonnegative(expr) and not self._ranges.may_be_zero(expr)
+    def _switched(self, expr: Expr) -> tuple[Expr, Expr] | None:
+        """A discrete variable that is 0 or 1, and the positive value that it multiplies."""
+        if expr.op is ops.MUL:
+            for switch, value in (expr.args, expr.args[::-1]):
+                if self._ranges.is_switch(switch) and self._ranges.is_positive(value):
+                    return switch, value
+        return None
 
     def _log(self, expr: Expr) -> Recursion[Log]:
+        if switched := self._switched(expr):
+            return Log((yield self._log(switched[1])).value, switched[0] == 0)
         if expr not in self._logs:
             found = (yield self._log_by_parts(expr)) if self._is_exponential(expr) else None
             self._logs[expr] = self._plain_log(expr) if found is None else found
@@ -116,7 +127,7 @@ class LogSpace:
     def _plain_log(self, expr: Expr) -> Log:
         if expr is ONE:
             return Log(ZERO)
-        if self._is_positive(expr):
+        if self._ranges.is_positive(expr):
             return Log(log(expr))
         is_positive = POSITIVE.contains(expr)
         return Log(log(where(is_positive, expr, 1)), ~is_positive)
@@ -130,10 +141,12 @@ class LogSpace:
             case ops.MUL if ranges.is_nonnegative(first) or ranges.is_nonnegative(last):
                 left, right = (yield self._log(first)), (yield self._log(last))
                 return Log(left.value + right.value, _either(left.is_zero, right.is_zero))
-            case ops.DIV if self._is_positive(last):
+            case ops.DIV if self._ranges.is_positive(last):
                 top, bottom = (yield self._log(first)), (yield self._log(last))
                 return Log(top.value - bottom.value, top.is_zero)
-            case ops.POW if self._is_positive(first) or (ranges.is_nonnegative(first) and ranges.is_nonnegative(last)):
+            case ops.POW if self._ranges.is_positive(first) or (
+                ranges.is_nonnegative(first) and ranges.is_nonnegative(last)
+            ):
                 base = yield self._log(first)
                 return Log(last * base.value, ZERO if base.is_zero is ZERO else base.is_zero & (last > 0))
             case ops.NEG if first.op is ops.EXPM1 and (hazard := -first.args[0]).op is ops.EXP:
@@ -152,7 +165,7 @@ class LogSpace:
                 (upper,), (lower,) = first.args, last.args
                 product: Log = yield self._log(first * sigmoid(-lower) * -expm1(lower - upper))
                 return product
-            case ops.SUB if self._is_positive(first) and self._is_positive(last):
+            case ops.SUB if self._ranges.is_positive(first) and self._ranges.is_positive(last):
                 larger, smaller = (yield self._log(first)), (yield self._log(last))
                 share = self._plain_log(-expm1(smaller.value - larger.value))
                 return Log(larger.value + share.value, share.is_zero)
@@ -185,7 +198,7 @@ class LogSpace:
                 return -expm1(first)
             case ops.NEG if first.op is ops.EXPM1:
                 return exp(first.args[0])
-            case ops.POW if self._is_positive(first):
+            case ops.POW if self._ranges.is_positive(first):
                 return -expm1(last * (yield self._log(first)).value)
             case ops.TAKE:
                 return take((yield self._complement(first)), expr.attr, last)

@@ -1,19 +1,29 @@
 """The order of the passes, and the reuse of what they produce."""
 
 import threading
+from collections.abc import Callable, Collection
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from crossbayes.compiler.collect import collect
+from crossbayes.compiler.conjugate import integrate_conjugates
+from crossbayes.compiler.count_rows import count_rows
 from crossbayes.compiler.eliminate import check_finite_sums, eliminate
 from crossbayes.compiler.gradients import guard_gradients
+from crossbayes.compiler.normal_effects import integrate_normals
+from crossbayes.compiler.products import matrix_products
 from crossbayes.compiler.share import share_sums
+from crossbayes.compiler.squares import sufficient_statistics
 from crossbayes.compiler.stabilise import stabilise
+from crossbayes.compiler.unroll import unroll
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir.distribution import Scalar
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.spec import Holds, Pass, Spec
 
-_Variant = tuple[tuple[Pass, ...], dict[Expr, bool], Spec | None]
+_Variant = tuple[tuple[Pass, ...], dict[Expr, bool], Any]
+_UNCHANGED = object()
+"""Stands for the spec itself, since a weak key must not be its own value."""
 _variants: "WeakKeyDictionary[Spec, list[_Variant]]" = WeakKeyDictionary()
 _compiling = threading.Lock()
 
@@ -40,6 +50,32 @@ def marginalised(start: Spec, holds: Holds, optimisations: tuple[Pass, ...]) -> 
     return _compiled(start, (eliminate, *optimisations, check_finite_sums), holds)
 
 
+def for_sampler(
+    spec: Spec, holds: Holds, optimisations: tuple[Pass, ...], *, marginalising: bool, without: Collection[str]
+) -> Spec:
+    """The spec whose gradient NUTS follows. `without` names the passes to leave out.
+
+    Unless it has "integrate", some parameters may have moved to the spec's `conditionals`.
+    """
+
+    def chosen(*passes: tuple[str, Pass]) -> tuple[Pass, ...]:
+        return tuple(run for name, run in passes if name not in without)
+
+    spec = _compiled(spec, chosen(("integrate", integrate_conjugates)), holds)
+    spec = stabilised(spec, holds, for_gradients=True)
+    if not marginalising and spec.discretes:
+        return spec
+    spec = marginalised(spec, holds, chosen(*((run.__name__, run) for run in optimisations)))
+    general = chosen(
+        ("unroll", unroll),
+        ("sufficient_statistics", sufficient_statistics),
+        ("integrate", integrate_normals),
+        ("count_rows", count_rows),
+        ("matrix_products", matrix_products),
+    )
+    return _compiled(spec, general, holds)
+
+
 def _lowering(spec: Spec) -> tuple[Pass, ...]:
     return *dict.fromkeys(each for site in spec.sites for each in site.distribution.lowering), _check_lowered
 
@@ -53,12 +89,20 @@ def _check_lowered(spec: Spec, holds: Holds) -> Spec:
 
 
 def _compiled(spec: Spec, passes: tuple[Pass, ...], holds: Holds) -> Spec:
-    """Run the passes, unless they have run on data that gave the same answer to each of their questions."""
+    result: Spec = compiled(spec, passes, holds)
+    return result
+
+
+def compiled(spec: Spec, passes: tuple[Callable[[Spec, Holds], Any], ...], holds: Holds) -> Any:
+    """Run the passes, unless they have run on data that gave the same answer to each of their questions.
+
+    The last may give something other than a spec.
+    """
     with _compiling:
         variants = _variants.setdefault(spec, [])
         for known, answers, found in variants:
             if known == passes and all(holds(question) == answer for question, answer in answers.items()):
-                return found or spec
+                return spec if found is _UNCHANGED else found
         asked: dict[Expr, bool] = {}
 
         def ask(question: Expr) -> bool:
@@ -69,6 +113,5 @@ def _compiled(spec: Spec, passes: tuple[Pass, ...], holds: Holds) -> Spec:
         result = spec
         for run_pass in passes:
             result = run_pass(result, ask)
-        # A weak key must not be its own value.
-        variants.append((passes, asked, None if result is spec else result))
+        variants.append((passes, asked, _UNCHANGED if result is spec else result))
         return result

@@ -63,10 +63,16 @@ class Ranges:
     def has_gradient(self, expr: Expr) -> bool:
         return not self._continuous.isdisjoint(expr.variables)
 
+    def is_switch(self, expr: Expr) -> bool:
+        return expr in self._discrete and self.holds((expr >= 0) & (expr <= 1))
+
     def is_nonnegative(self, expr: Expr) -> bool:
         if expr.op is ops.CONST:
             return bool(expr.attr >= 0)
         return expr.type is Type.TRUTH or expr.op in _NEVER_NEGATIVE or _is_clamped(expr) or self.holds(expr >= 0)
+
+    def is_positive(self, expr: Expr) -> bool:
+        return self.is_nonnegative(expr) and not self.may_be_zero(expr)
 
     def may_be_zero(self, expr: Expr) -> bool:
         return unwind(self._may_be_zero(expr))

@@ -19,14 +19,15 @@ from crossbayes.ir.marginal import Marginal
 from crossbayes.ir.spec import Holds
 
 _FEW_VALUES = 3
+_NEVER = as_expr(float("-inf"))
 
 
 def with_cheaper_total(marginal: Marginal, simplified: Callable[[Expr], Expr], holds: Holds) -> Marginal:
-    total = _unrolled(marginal, simplified) if _is_short(marginal) else _without_common_terms(marginal, holds)
+    total = _unrolled(marginal, simplified) if is_short(marginal) else _without_common_terms(marginal, holds)
     return marginal if total is None else replace(marginal, linear=(total, exp(marginal.logits - total)))
 
 
-def _is_short(marginal: Marginal) -> bool:
+def is_short(marginal: Marginal) -> bool:
     width = marginal.high - marginal.low
     return bool(marginal.plates) and width.op is ops.CONST and 0 < width.attr < _FEW_VALUES
 
@@ -35,18 +36,20 @@ def _unrolled(marginal: Marginal, simplified: Callable[[Expr], Expr]) -> Expr:
     """A term for each value, which spares every member of the plate an inner loop and its switches."""
     values = range(int(marginal.low.attr), int(marginal.high.attr) + 1)
     each = (
-        named(f"{marginal.name}_{value}", simplified(rewrite(marginal.at(marginal.joint, as_expr(value)), _folded)))
+        named(f"{marginal.name}_{value}", simplified(rewrite(marginal.at(marginal.joint, as_expr(value)), folded)))
         for value in values
     )
     return fold(partial(apply, ops.LOGADDEXP), each)
 
 
-def _folded(expr: Expr) -> Expr:
+def folded(expr: Expr) -> Expr:
     if expr.args and not expr.leaves and not expr.axes:
         value = float(Evaluator({})(expr))
         return as_expr(value) if value == value else expr
     if expr.op is ops.WHERE and expr.args[0].op is ops.CONST:
         return expr.args[1] if expr.args[0].attr else expr.args[2]
+    if expr.op is ops.ADD and any(arg is _NEVER for arg in expr.args):
+        return _NEVER
     if expr.op is ops.LOGADDEXP and (possible := [arg for arg in expr.args if arg is not as_expr(IMPOSSIBLE)]):
         return possible[0] if len(possible) == 1 else expr
     return ZERO if expr.op is ops.MUL and any(arg is ZERO for arg in expr.args) else expr

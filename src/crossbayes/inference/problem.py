@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crossbayes.compiler.logspace import LogSpace
-from crossbayes.compiler.pipeline import lowered, marginalised, optimisations_for, stabilised
+from crossbayes.compiler.pipeline import for_sampler, lowered, marginalised, optimisations_for, stabilised
 from crossbayes.compiler.ranges import Ranges, holds_throughout
 from crossbayes.errors import InputError
 from crossbayes.inference.binding import bind, missing_values, numbers, original, starts_with
 from crossbayes.inference.labels import Labels, resolve_labels
-from crossbayes.inference.settings import Mode
+from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis, Level
 from crossbayes.ir.domains import Requirement
@@ -110,10 +110,11 @@ class Problem:
         }
         return moved | {item.leaves[0]: item.gaps.value for item in self.spec.data if item.gaps}
 
-    def differentiable(self, discrete: Mode) -> Spec:
-        """The spec whose gradient a sampler follows."""
-        spec = stabilised(self.spec, self.holds, for_gradients=True)
-        return marginalised(spec, self.holds, self.optimisations) if discrete == "marginalise" else spec
+    def for_sampler(self, settings: Settings, *, integrating: bool = False) -> Spec:
+        """The spec whose gradient a sampler follows. It keeps every continuous parameter, unless `integrating`."""
+        without = (*settings.without, *(() if integrating else ["integrate"]))
+        marginalising = settings.discrete == "marginalise"
+        return for_sampler(self.spec, self.holds, self.optimisations, marginalising=marginalising, without=without)
 
     def __getitem__(self, index: int | tuple[int, ...]) -> "Problem":
         """One fit of the grid."""

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -15,6 +15,11 @@ from crossbayes.errors import InputError
 Mode = Literal["marginalise", "enumerate"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 Metric = Literal["diagonal", "dense"]
+PASSES = (
+    *("share_sums", "prune", "thin", "expand_factorials", "share_factorials", "collect"),
+    *("unroll", "sufficient_statistics", "count_rows", "matrix_products", "integrate", "centre", "rotate", "metric"),
+)
+"""What `without` may name."""
 
 _PREFIX = "CROSSBAYES_"
 _OTHER_VARIABLES = {"CROSSBAYES_CACHE"}
@@ -26,11 +31,11 @@ _RANGES = {
     "jobs": (1, 4096),
     "max_tree_depth": (1, 20),
 }
-_TUNING = ("target_accept", "max_tree_depth", "metric", "start")
+_TUNING = ("target_accept", "max_tree_depth", "metric", "start", "without")
 
 
 class _Unnamed(str):
-    """The default backend. It reads as `exact` everywhere, and stays unnamed through `dataclasses.replace`."""
+    """A default that a problem may overrule. It reads as its text, and stays unnamed through `replace`."""
 
     __slots__ = ()
 
@@ -60,15 +65,20 @@ class Settings:
     """The mean acceptance probability that the warm-up tunes the step size for."""
     max_tree_depth: int = 10
     """A draw takes fewer than 2 ** max_tree_depth steps."""
-    metric: Metric = "diagonal"
+    metric: str = _Unnamed("diagonal")
+    """Or "dense". Unless one is named, it is dense for a few parameters that `rotate` cannot take."""
     start: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Where every chain starts, for some parameters by name: one number, or an array with the shape of the plates."""
+    without: Sequence[str] = ()
+    """The optimising passes that a sampler's program does without, by name, or "all"."""
 
     def __post_init__(self) -> None:
         for key in KEYS:
             _check(key, getattr(self, key))
         object.__setattr__(self, "target_accept", float(self.target_accept))
         object.__setattr__(self, "start", {name: _plain(value) for name, value in self.start.items()})
+        names = _pass_names(self.without)
+        object.__setattr__(self, "without", tuple(name for name in PASSES if name in names or "all" in names))
 
     @classmethod
     def load(cls, config: str | Path | None = None, **overrides: object) -> Self:
@@ -88,6 +98,10 @@ class Settings:
     def names_backend(self) -> bool:
         """Whether a backend was asked for, rather than left to the default."""
         return not isinstance(self.backend, _Unnamed)
+
+    @property
+    def names_metric(self) -> bool:
+        return not isinstance(self.metric, _Unnamed)
 
     @property
     def tuning(self) -> dict[str, Any]:
@@ -114,6 +128,11 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _pass_names(given: Any) -> list[Any]:
+    """From a list, or from text with commas."""
+    return given.replace(",", " ").split() if isinstance(given, str) else list(given)
+
+
 def _check(key: str, value: object, source: str = "") -> None:
     where = f"{source}: " if source else ""
     if key not in KEYS:
@@ -129,6 +148,10 @@ def _check(key: str, value: object, source: str = "") -> None:
     elif key == "start":
         if not isinstance(value, Mapping):
             raise InputError(f"{where}start must give a value for each of some parameters, by name, not {value!r}")
+    elif key == "without":
+        for name in _pass_names(value) if isinstance(value, Sequence) else [value]:
+            if name not in (*PASSES, "all"):
+                raise InputError(f"{where}there is no pass {name!r}; choose from all, {', '.join(PASSES)}")
     else:
         choices = {"backend": sorted(installed_backends()), "discrete": MODES, "metric": get_args(Metric)}[key]
         if value not in choices:

@@ -1,6 +1,6 @@
 """Evaluating expressions with NumPy, each node once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
 
@@ -10,7 +10,8 @@ from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Axis, Level, alignment, union
 from crossbayes.ir.domains import Requirement
-from crossbayes.ir.expr import Expr, walk
+from crossbayes.ir.expr import Expr, by_draw, walk
+from crossbayes.ir.graph import substitute
 
 _BLOCK = 2**16
 """The size of array to aim for: large enough to hide Python's overhead, small enough to stay in cache."""
@@ -112,6 +113,13 @@ class Evaluator:
         ]
         message = requirement.message.format(*(f"{value[index]:.{digits}g}" for value in values))
         return f"{message} ({', '.join(places)})" if places else message
+
+
+def at_draws(data: Evaluator, draws: Mapping[Expr, Array], exprs: Sequence[Expr]) -> list[Array]:
+    """The values at draws of the variables. Both have the shape (draw, *plates), unless a value is only data."""
+    lifted = {leaf: by_draw(leaf) for leaf in draws}
+    known = data.given({lifted[leaf]: values for leaf, values in draws.items()})
+    return [np.asarray(value) for value in known.blockwise_together(*(substitute(expr, lifted) for expr in exprs))]
 
 
 @lru_cache(maxsize=1024)

@@ -165,14 +165,15 @@ def take(signature: Signature) -> Kernel:
 
 
 def scatter(signature: Signature) -> Kernel:
-    _, (values, (source,), (target,)), result = signature
-    back = _order((target, *without(values, source)), result)
+    _, (values, source, (target,)), result = signature
+    others = without(values, *source)
+    source_last, back = _order(values, others + source), _order((*others, target), result)
 
     def add_up(x: Array, index: Array, like: Array) -> Array:
-        x = np.moveaxis(x, values.index(source), 0)
-        totals = np.zeros((len(like), *x.shape[1:]))
-        np.add.at(totals, index.astype(np.intp), x)
-        return totals.transpose(back)
+        x = x.transpose(source_last)
+        shape = (*x.shape[: len(others)], len(like))
+        bins = np.arange(0, prod(shape), len(like))[:, None] + index.astype(np.intp).ravel()
+        return np.bincount(bins.ravel(), x.ravel(), prod(shape)).reshape(shape).transpose(back)
 
     return add_up
 

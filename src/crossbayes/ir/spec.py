@@ -9,7 +9,7 @@ from crossbayes.errors import InputError
 from crossbayes.ir.axes import Axes, Axis, without
 from crossbayes.ir.distribution import Compound, Continuous, Discrete, Distribution, Factor, Scalar
 from crossbayes.ir.domains import Requirement
-from crossbayes.ir.expr import Expr, input_leaf
+from crossbayes.ir.expr import ZERO, Expr, input_leaf
 from crossbayes.ir.functions import sum_over, where
 from crossbayes.ir.graph import substitute
 from crossbayes.ir.marginal import Marginal
@@ -135,6 +135,11 @@ class Site:
         assert isinstance(self.distribution, Scalar)
         return self.distribution
 
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        """The site with `function` applied to its parameters and its density."""
+        density = None if self.stable_density is None else function(self.stable_density)
+        return replace(self, distribution=self.distribution.map(function), stable_density=density)
+
     def as_factor(self) -> Factor:
         """The site's log density, which is -inf where a parameter is outside its range."""
         if self.stable_density is not None:
@@ -164,6 +169,8 @@ class Spec:
     """By site, the parameters that may leave their range as the variables change."""
     derived_plates: Mapping[Axis, DerivedPlate] = field(default_factory=dict)
     """Those of `plates` whose sizes follow from another's."""
+    conditionals: tuple[Site, ...] = ()
+    """The parameters that have been integrated out, in that order, each with its distribution given what was left."""
 
     @property
     def parameters(self) -> tuple[Site, ...]:
@@ -192,6 +199,20 @@ class Spec:
         if name not in known and name not in coordinates:
             raise InputError(f"the model {self.name} has no {name!r}; it has {', '.join(known)}")
         return (known | coordinates)[name]
+
+    @property
+    def log_density(self) -> Expr:
+        """The joint log density, as one number."""
+        factors = (*(site.as_factor() for site in self.sites), *self.factors)
+        return sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
+
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        """The spec with `function` applied to each expression of its density."""
+        return replace(
+            self,
+            sites=tuple(site.map(function) for site in self.sites),
+            factors=tuple(factor._replace(log_density=function(factor.log_density)) for factor in self.factors),
+        )
 
     def with_better_sums(self, better: Callable[[Marginal], Marginal]) -> Self:
         """Swap each sum that involves no other discrete variable for a better way of doing it."""
