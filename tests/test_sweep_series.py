@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from crossbayes import Settings, infer
-from crossbayes.backend import load_backend
+from crossbayes.backends.exact import Exact
 from crossbayes.language import Bernoulli, Gamma, Model, Normal, Poisson
 from crossbayes.math import exp, total, where
 from crossbayes.models.bags.spec import bag_spec
@@ -23,14 +23,13 @@ Y = [1.0, 4.0, 2.0, 7.0]
 @pytest.fixture
 def solved(monkeypatch):
     """The shape of each grid that the exact backend is given."""
-    backend, shapes = load_backend("exact"), []
-    solve = backend.solve
+    solve, shapes = Exact.solve, []
 
-    def watched(problem, settings, **options):
+    def watched(backend, problem, settings, **options):
         shapes.append(problem.shape)
-        return solve(problem, settings, **options)
+        return solve(backend, problem, settings, **options)
 
-    monkeypatch.setattr(backend, "solve", watched)
+    monkeypatch.setattr(Exact, "solve", watched)
     return shapes
 
 

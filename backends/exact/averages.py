@@ -106,8 +106,8 @@ class Nodes:
     def resolving(self, probabilities: Expr, budget: Budget) -> "Nodes":
         """Nodes close enough for the mean of a discrete variable's conditional probabilities, along their last axis.
 
-        Given alpha, a bag of thousands of types fixes k to a percent, while alpha may range over powers of ten. Nodes
-        that serve the density can then lie many such widths apart, and give a comb for the pmf of k.
+        Given a parameter, the data may fix a count to a percent, while that parameter ranges over powers of ten. Nodes
+        that serve the density can then lie many such widths apart, and give a comb for the count's pmf.
         """
         nodes, plate = self, self._involved(probabilities)[-1][0].block.plate
         for _ in range(_MAX_HALVINGS):

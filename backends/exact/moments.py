@@ -65,7 +65,7 @@ def resolve(
     tolerance = _TOLERANCES[sum(len(each.block.sites) for each in involved)]
     tails, between = nodes.errors(summand)
     if polynomial or (gentle and not any(each.rule.flat for each in involved)):
-        floor = 1e-9 if gentle else 0  # such as a chance of 1e-30, for one bag in thousands
+        floor = 1e-9 if gentle else 0  # such as a chance of 1e-30, for one member in thousands
         excess = (tails + between - floor) / tolerance
         if (excess <= np.abs(nodes.average(summand))).all() or (excess <= nodes.average(abs(summand))).all():
             return Resolved(nodes, np.zeros(()))

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from crossbayes.codegen.program import Input, Program
+from crossbayes.compiler.rotate import LOCAL, SHARED
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axis, Level
@@ -31,6 +32,9 @@ def masked(program: Program) -> tuple[Program, dict[Axis, Expr]]:
     # No mask reaches inside a recursion or a factorisation.
     unmaskable = (node for node in walk(*program.roots) if node.op in (RECUR, ops.CUMSUM, ops.CHOLESKY, ops.SOLVE))
     rigid |= {axis for node in unmaskable for axis in node.mixes}
+    # The number of parameters is compiled in, also where they have been rotated into one vector.
+    unpacked = (node for node in walk(*program.roots) if node.op is ops.TAKE and node.attr in (SHARED, LOCAL))
+    rigid |= {axis for node in unpacked for axis in (node.attr, *node.axes)}
     names = program.names()
     axes = sorted({axis for item in program.inputs for axis in item.leaf.axes} - rigid)
     masks = {axis: input_leaf(names.claim(f"in {axis.name}"), [axis]) for axis in axes}

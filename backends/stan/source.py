@@ -126,13 +126,27 @@ class _StanWriter(Writer):
             signs, outcomes = self.names.claim(f"{site.name} sign"), self.text(site.leaf)
             outcomes = f"to_vector(to_matrix({outcomes}))" if len(site.plates) == 2 else outcomes  # by columns
             self.once.append(f"vector[size({outcomes})] {signs} = 1 - 2 * to_vector({outcomes});")
-            logits = self.argument(chance.args[0], site.plates)
-            self.lines.append(f"target += bernoulli_logit_lpmf(0 | {signs} .* ({logits}));")
+            self.lines.append(f"target += {self._chance_of_zeros(signs, chance.args[0], site.plates)};")
         elif site.distribution.standard:
             count = " * ".join(self.lengths[axis] for axis in site.plates) or "1"
             call = self.distribution(site, x=self.argument(site.leaf, site.plates), count=count)
             call = re.sub(r"^normal_lpdf\((.*) \| 0, 1\)$", r"std_normal_lpdf(\1)", call)
             self.lines.append(f"target += {call.replace('+ 1 * log(2)', '+ log(2)')};")
+
+    def _chance_of_zeros(self, signs: str, logits: Expr, plates: Axes) -> str:
+        """By the GLM function, if the logits are a matrix of data times a vector, with or without an intercept."""
+        *intercept, product = sorted(logits.args, key=lambda x: len(x.axes)) if logits.op is ops.ADD else [logits]
+        if product.op is ops.DOT and product.axes == plates and not any(each.axes for each in intercept):
+            slopes, data = sorted(product.args, key=lambda arg: len(arg.axes))
+            if data.op is ops.INPUT and (len(slopes.axes), len(data.axes)) == (1, 2):
+                matrix, vector = self.text(data) + "'" * (data.axes[0] == product.attr), self.text(slopes)
+                for each in intercept:
+                    matrix = f"append_col(ones_vector(rows({signs})), {matrix})"
+                    vector = f"append_row({self.text(each)}, {vector})"
+                name, shape = self.names.claim(f"signed {data.attr}"), f"rows({signs}), cols({matrix})"
+                self.once.append(f"matrix[{shape}] {name} = diag_pre_multiply({signs}, {matrix});")
+                return f"bernoulli_logit_glm_lpmf(0 | {name}, 0, {vector})"
+        return f"bernoulli_logit_lpmf(0 | {signs} .* ({self.argument(logits, plates)}))"
 
     def argument(self, value: Expr, plates: Axes) -> str:
         """A single number, or a flat list. A matrix is listed by columns, since to_vector ignores a transpose at O1."""
