@@ -21,6 +21,8 @@ _FLAT = (0.5, 1.5, 3.0)
 _NEAR_THE_TOP = 25
 _MAX_BOXES, _MAX_BOXES_IN_ALL = 1_500_000, 8_000_000
 """For one case, and for all."""
+_FEW_BOXES, _HOPELESS = 200, -1e200
+"""A case whose best log density is still this low, after this many boxes, has no digits left."""
 _RANGES = ((-1e30, 1.1e30), (-300, 70), (-300, 301))
 """Of an unconstrained variable, by the number of finite ends of its support. No cut then falls on 0."""
 
@@ -172,6 +174,8 @@ class BoxSearch:
         count = state.bounded + len(halves.case)
         if count > min(_MAX_BOXES * len(state.top), _MAX_BOXES_IN_ALL):
             raise TooCostlyError.because(f"{count:,} boxes were too few to show where its mass lies")
+        if count > _FEW_BOXES * len(state.top) and (np.nan_to_num(state.top, neginf=0) < _HOPELESS).any():
+            raise TooCostlyError.because("its log density is so far from 0 that rounding hides where the mass lies")
         boxes, bounds = joined(rows(boxes, ~chosen), halves), joined(rows(bounds, ~chosen), self.bound(halves))
         return self._sorted(state._replace(open=boxes, bounds=bounds, bounded=count))
 
