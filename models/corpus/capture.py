@@ -101,5 +101,5 @@ ENTRIES = (
     Entry("Mt_data-Mt_model", capture_by_occasion),
     Entry("Mh_data-Mh_model", capture_by_animal, length=3),
     Entry("Survey_data-Survey_model", survey_returns),
-    Entry("butterfly-multi_occupancy", occupancy, _with_unseen_species, length=4),
+    Entry("butterfly-multi_occupancy", occupancy, _with_unseen_species, length=3),
 )

@@ -55,7 +55,7 @@ def dugongs() -> Model:
 
 
 ENTRIES = (
-    Entry("wells_data-wells_interaction_model", wells, tuning={"metric": "dense"}),
+    Entry("wells_data-wells_interaction_model", wells),
     Entry("GLM_Poisson_Data-GLM_Poisson_model", population_trend),
     Entry("dogs-dogs", dogs, lambda data: {"history": data["y"]}),
     Entry("dugongs_data-dugongs_model", dugongs, tuning={"target_accept": 0.9}),

@@ -156,23 +156,12 @@ def _answers_by_item_and_person(data: Data) -> Data:
 
 
 ENTRIES = (
-    Entry(
-        "eight_schools-eight_schools_noncentered",
-        eight_schools_noncentred,
-        parameters=_standardised_effects,
-        tuning={"target_accept": 0.95},
-    ),
-    Entry("eight_schools-eight_schools_centered", eight_schools_centred, tuning={"target_accept": 0.99}),
-    Entry(
-        "radon_mn-radon_variable_intercept_slope_centered",
-        radon_varying_slopes,
-        _counties,
-        tuning={"target_accept": 0.95},
-        length=4,
-    ),
-    Entry("radon_all-radon_hierarchical_intercept_noncentered", radon_with_uranium, _counties, length=3),
+    Entry("eight_schools-eight_schools_noncentered", eight_schools_noncentred, parameters=_standardised_effects),
+    Entry("eight_schools-eight_schools_centered", eight_schools_centred),
+    Entry("radon_mn-radon_variable_intercept_slope_centered", radon_varying_slopes, _counties),
+    Entry("radon_all-radon_hierarchical_intercept_noncentered", radon_with_uranium, _counties),
     Entry("election88-election88_full", election, _voter_groups),
-    Entry("seeds_data-seeds_model", seeds, tuning={"target_accept": 0.95}, length=10),
+    Entry("seeds_data-seeds_model", seeds, tuning={"target_accept": 0.9}, length=2),
     Entry("sat-hier_2pl", item_response, _answers_by_item_and_person),
     Entry("surgical_data-surgical_model", surgical),
 )

@@ -5,8 +5,6 @@ from crossbayes.language import Flat, HalfCauchy, HalfFlat, HalfNormal, LogNorma
 from crossbayes.math import total
 from crossbayes.models.corpus.entry import Entry
 
-_CORRELATED = {"metric": "dense"}
-
 
 def earnings() -> Model:
     """Log earnings on height, sex and their interaction (Gelman and Hill, 2006)."""
@@ -79,11 +77,9 @@ def linear_regression() -> Model:
 
 
 ENTRIES = (
-    Entry("earnings-logearn_interaction", earnings, tuning=_CORRELATED),
-    Entry("kidiq-kidscore_interaction", kid_scores, tuning=_CORRELATED),
+    Entry("earnings-logearn_interaction", earnings),
+    Entry("kidiq-kidscore_interaction", kid_scores),
     Entry("nes2000-nes", party_identification),
-    Entry(
-        "diamonds-diamonds", diamonds, lambda data: {"X": data["X"][:, 1:]}, tuning=_CORRELATED
-    ),  # the first column is all ones
+    Entry("diamonds-diamonds", diamonds, lambda data: {"X": data["X"][:, 1:]}),  # the first column is all ones
     Entry("sblrc-blr", linear_regression),
 )

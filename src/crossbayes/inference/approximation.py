@@ -79,7 +79,6 @@ def _tolerance(parameters: int) -> float:
     return 0.05 + 0.003 * parameters
 
 
-@np.errstate(all="ignore")
 def _ascend(
     density: Density, shared: int, means: Array, steps: int, rng: np.random.Generator
 ) -> tuple[Normals, Array, Array]:

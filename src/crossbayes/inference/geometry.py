@@ -47,6 +47,7 @@ class Geometry:
         unrotated, (shared, local) = rotate.end_to_end(spec, *groups), map(rotate.count, groups)
         return cls(unrotated, rotate.rotate(unrotated), (shared, local), centrings)
 
+    @np.errstate(all="ignore")  # the search strays where the density overflows
     def inputs(self, fit: Evaluator, rng: np.random.Generator, *, rotating: bool) -> list[Evaluator]:
         """One fit's data, with the inputs that suit it: a choice for each mode that was found."""
         shared, local = (int(fit(count)) for count in self.counts)
