@@ -66,14 +66,18 @@ _FINISH_WITH_DRAWS = """\
         trace.posterior[name] = drawn.posterior_predictive[name]
     return trace"""
 
+_LOGSUMEXP = '''\
+def logsumexp(values, axis):
+    """pt.logsumexp is made stable by a rewrite, which can come too late for its gradient."""
+    peak = pt.max(values, axis, keepdims=True)
+    return pt.log(pt.sum(pt.exp(values - peak), axis)) + pt.squeeze(peak, axis)
+'''
 _FORWARD = '''\
 def forward(start, moves, evidence):
     """The forward algorithm, in logs. Steps come first, and a move is from its row's state to its column's."""
 
     def step(moves, evidence, before):
-        arrivals = before[..., None] + moves
-        peak = pt.max(arrivals, -2)
-        return pt.log(pt.sum(pt.exp(arrivals - peak[..., None, :]), -2)) + peak + evidence
+        return logsumexp(before[..., None] + moves, -2) + evidence
 
     first, moves = start + evidence[0], moves + pt.zeros_like(evidence)[..., None]
     later = pytensor.scan(step, [moves[1:], evidence[1:]], [first], return_updates=False)
@@ -147,6 +151,7 @@ class PyMCWriter(PlainWriter):
     functions = vocabulary.FUNCTIONS | {
         **{name: f"pt.{name}({{}}, {{}})" for name in ("lt", "le", "gt", "ge", "eq")},
         "where": "pt.where({}, {}, {})",
+        "logsumexp": "logsumexp({}, {})",
         "is_missing": "pt.isnan({})",
         "log_sigmoid": "-pt.softplus(-({}))",
         "normal_cdf": "pt.erfc(-({}) / np.sqrt(2)) / 2",
@@ -154,7 +159,7 @@ class PyMCWriter(PlainWriter):
         "cholesky": "pt.linalg.cholesky({})",
         "solve": "pt.linalg.solve_triangular({}, {}, lower=True, b_ndim=1)",
     }
-    own_helpers = {"forward": _FORWARD, "backward": _BACKWARD, "lkj_cholesky": _LKJ_CHOLESKY}  # noqa: RUF012
+    own_helpers = {"logsumexp": _LOGSUMEXP, "forward": _FORWARD, "backward": _BACKWARD, "lkj_cholesky": _LKJ_CHOLESKY}  # noqa: RUF012
     dimensions: Axes = ()
     """The plates that the model has coordinates for."""
 
@@ -191,14 +196,6 @@ class PyMCWriter(PlainWriter):
             self._stored[double] = f"np.float64({self.text(operands[0])})"
             return super().compute(apply(expr.op, *expr.args[: expr.op is ops.WHERE], double, *operands[1:]))
         return super().compute(expr)
-
-    def call(self, op: ops.Operation, *arguments: object) -> str:
-        """PyTensor makes these stable by a rewrite, which comes too late for the gradient of a step."""
-        if self.depth and op is ops.LOGSUMEXP:
-            values, dimension = arguments
-            peak = f"pt.max({values}, {dimension}, keepdims=True)"
-            return f"pt.log(pt.sum(pt.exp({values} - {peak}), {dimension})) + pt.max({values}, {dimension})"
-        return super().call(op, *arguments)
 
     def parameter(self, family: str, role: str, value: Expr, order: Axes) -> str:
         text = super().parameter(family, role, value, order)

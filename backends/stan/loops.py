@@ -43,6 +43,7 @@ _WHOLE_ARRAYS = (ops.CUMSUM, ops.CHOLESKY, ops.SOLVE, ops.NAMED, RECUR, FORWARD,
 """These are always worked out under a name."""
 _REPEATABLE, _LONGEST = 3, 40
 """The operations that a value may hold and still be written out at each use, and at its only one."""
+_DEEPEST = 100
 
 
 class Text(NamedTuple):
@@ -101,6 +102,7 @@ class LoopWriter:
         self._ranges: dict[Axis, Expr] = {}
         self._counters: dict[Axis, str] = {}
         self._named: set[Expr] = set()
+        self._depths: dict[Expr, int] = {}
         self._assumed: dict[tuple[object, ...], bool] = {}
         """The conditions, each at its place, that lead to the branch that is being written."""
         self._whole: dict[Expr, bool] = {}
@@ -123,6 +125,7 @@ class LoopWriter:
         uses = Counter(arg for expr in walk(*roots) for arg in set(expr.args)) + Counter(set(roots))
         weights: dict[Expr, int] = {}
         for expr in walk(*roots):
+            self._depths[expr] = 1 + max((self._depths[arg] for arg in expr.args), default=0)
             if expr.op is RANGE:
                 self._ranges[expr.attr] = expr
             is_free = not expr.args or expr.op in (RANGE, SPREAD, ops.TAKE)
@@ -311,6 +314,7 @@ class LoopWriter:
     def _fill(self, stored: Stored, expr: Expr, place: Place) -> str | None:
         """Write statements that fill it in, or else give its whole value."""
         order = stored.order
+        self._from_the_leaves(expr, place)
         if found := self._find(expr, place):
             if found[1:] == stored[1:]:
                 return found.name
@@ -335,6 +339,13 @@ class LoopWriter:
         with self.loops(order, place) as inner:
             self.line(f"{self._element(stored, inner)} = {self._scalar(expr, inner).code};")
         return None
+
+    def _from_the_leaves(self, expr: Expr, place: Place) -> None:
+        """Write the named parts of a very deep expression first, so that writing it does not recurse far."""
+        if self._depths.get(expr, 0) > _DEEPEST:
+            for part in list(walk(expr, descend=lambda part: not self._find(part, place))):
+                if part in self._named and part is not expr:
+                    self._stored(part, place)
 
     def _fill_by_parts(self, stored: Stored, expr: Expr, place: Place) -> str | None:
         """With one call for each vector or matrix."""
@@ -480,7 +491,7 @@ class LoopWriter:
         if op in COMPARISONS or (op is ops.MUL and all(map(notation.is_condition, args))):
             return self._condition(expr, place)
         operands = [self.scalar(arg, place) for arg in args]
-        if op is ops.DIV and all(map(self.is_whole, args)):
+        if (op is ops.DIV or notation.may_overflow(expr)) and all(map(self.is_whole, args)):
             operands[0] = (
                 Text(f"{args[0].attr!r}")
                 if args[0].op is ops.CONST

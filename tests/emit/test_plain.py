@@ -112,3 +112,24 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert "counts" in json.loads((tmp_path / "bags.data.json").read_text())
     assert main(["emit", "--plain", "--backend", "exact"]) == 2
     assert "writes no plain program" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_very_deep_report_is_written(backend):
+    m = Model("deep")
+    value = mu = m.sample("mu", Normal(loc=0, scale=1))
+    for _ in range(500):
+        value = 0.5 * value + mu
+    m.report("far", value)
+    for is_plain in (True, False):
+        assert "far = " in emit(Problem(m, {}), Settings(backend=backend), plain=is_plain).source
+
+
+def test_a_product_of_large_counts_does_not_overflow():
+    m = Model("large")
+    rate = m.sample("rate", HalfNormal(scale=1))
+    count = m.observe("count", Poisson(rate=1e5 * rate))
+    m.report("squared", count * count)
+    problem = Problem(m, {"count": 100_000})
+    assert "real squared = 1.0 * count * count;" in plain(problem, "stan").source
+    assert execute(plain(problem, "pymc").source)["build"](count=100_000)["squared"].eval(mode="FAST_COMPILE") == 1e10

@@ -12,9 +12,11 @@ from crossbayes.backends.stan.toolchain import executable, find_toolchain
 from crossbayes.codegen.python_writer import execute
 from tests.corpus.test_specs import POINTS, log_density, random_points
 from tests.emit.cases import CORPUS, OWN, POSTERIORDB
+from tests.language import test_missing
 
 QUICK = ("bags", "mixture", "dawid_skene", "sequence_hidden_markov")
 IN_CI = ("vectors_shares", "vectors_ordered", "sequence_garch", "pieces_switches", "guessers")
+QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def cases(quick=(), in_ci=()):
@@ -73,7 +75,7 @@ def test_numpyro(make):
         sites = trace(substitute(seed(model, 0), substitute_fn=init_to_feasible)).get_trace(**points.data)
         names.extend(name for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"])
 
-    @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    @partial(jax.jit, compiler_options=QUICKLY)
     def evaluate(point):
         density = jax.value_and_grad(lambda point: log_density(model, (), points.data, point)[0])
         sites = trace(substitute(seed(model, 0), point)).get_trace(**points.data, draw_discrete=True)
@@ -95,7 +97,7 @@ def test_pymc(make):
     from scipy import stats
 
     points = Points(make(), "pymc")
-    model, mode = execute(points.emitted.source)["build"](**points.data), pytensor.compile.Mode("py", "stabilize")
+    model, mode = execute(points.emitted.source)["build"](**points.data), pytensor.compile.Mode("py", "fast_compile")
     names, lkj = [rv.name for rv in model.free_RVs], np.zeros(POINTS)
     own = {site.shown_name: site for site in points.problem.spec.parameters}
 
@@ -124,7 +126,8 @@ def test_pymc(make):
         evaluate = pytensor.function(terms, outputs, mode=mode, on_unused_input="ignore")
         found = [evaluate(*unconstrain(*(value(name, number) for name in names))) for number in range(POINTS)]
     coordinates = [own[name.removesuffix("_partial")].name for name in names if name.endswith("_partial")]
-    points.assert_density(np.array([row[0] for row in found]) + lkj, [*names, *coordinates])
+    # PyMC's normal CDF takes the root of 2 in single precision.
+    points.assert_density(np.array([row[0] for row in found]) + lkj, [*names, *coordinates], 1e-8)
     assert np.isfinite(found[np.argmax(points.expected)][1]).all()
     points.assert_reports(dict(zip((each.name for each in model.deterministics), found[0][2:], strict=True)))
 
@@ -157,5 +160,30 @@ def test_stan(make, tmp_path):
     ]
     points.assert_density(np.array([row[0] for row in rows]), names)
     assert np.isfinite(rows[np.argmax(points.expected)]).all()
-    fit = model.sample(points.data, 1, inits=at[0], fixed_param=True, iter_sampling=1, sig_figs=17, show_progress=False)
+    once = {"chains": 1, "fixed_param": True, "iter_sampling": 1, "sig_figs": 17, "show_progress": False}
+    fit = model.sample(points.data, inits=at[0], **once)
     points.assert_reports({name: x[0] for name, x in fit.stan_variables().items()})
+
+
+def imputed():
+    return test_missing.assemble(test_missing.imputed)[0]
+
+
+@pytest.mark.parametrize("make", [*cases(QUICK), pytest.param(imputed, marks=pytest.mark.slow)])
+def test_the_backends_own_program_works_out_its_quantities(make):
+    import jax
+    from numpyro.handlers import seed
+
+    problem = make()
+    emitted, points = emit(problem, Settings(backend="numpyro")), random_points(problem)
+    wanted = {*problem.spec.reports, *problem.spec.latent} - set(points.values)
+    quantities = seed(execute(emitted.source).get("quantities", lambda data, draw: {}), 0)
+    with jax.enable_x64():
+        evaluate = jax.jit(partial(quantities, json.loads(emitted.data)), compiler_options=QUICKLY)
+        found = evaluate({name: x[0, 0] for name, x in points.values.items()})
+    assert set(found) == wanted
+    for name in wanted:
+        expected, discrete = points.draws(name)[0, 0], {site.leaf for site in problem.spec.discretes}
+        assert found[name].shape == expected.shape
+        if not discrete & points.expression(name).variables:
+            np.testing.assert_allclose(found[name], expected, rtol=1e-5, atol=1e-9)

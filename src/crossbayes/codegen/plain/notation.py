@@ -145,13 +145,21 @@ def noun(expr: Expr) -> str:
     return "condition" if is_condition(expr) else _NOUNS.get(expr.op, "values")
 
 
+def may_overflow(expr: Expr) -> bool:
+    """Whether it is a product that 32 bits may not hold, were its operands integers."""
+    if expr.op is not ops.MUL or any(arg.type is ops.Type.TRUTH for arg in expr.args):
+        return False
+    is_scaled = any(arg.op is ops.CONST and abs(arg.attr) < 100 for arg in expr.args)
+    return not is_scaled or any(leaf.op is ops.INPUT and not is_position(leaf) for leaf in expr.leaves)
+
+
 def whole_operands(expr: Expr) -> tuple[Expr, ...] | None:
     """The operands that make the result an integer if they all are. None if it is held as a real number anyway."""
     if expr.op in (*COMPARISONS, IS_MISSING, SIZE, RANGE, TO_INTEGER) or is_position(expr):
         return ()
     if expr.op is ops.CONST:
         return () if expr.attr.is_integer() and abs(expr.attr) < 2**31 else None
-    if expr.op not in _KEEP_WHOLE:
+    if expr.op not in _KEEP_WHOLE or may_overflow(expr):
         return None
     return expr.args[1:] if expr.op is ops.WHERE else expr.args[:1] if expr.op is ops.TAKE else expr.args
 

@@ -32,7 +32,7 @@ _WIDTH, _LONGEST, _REPEATABLE = 116, 200, 24
 """Characters in a line, in a value without a name, and in one that is written out at each use."""
 _IN_USE = """
     backward build coords quantities data dist draw draw_discrete fit float forward int jax jnp json len lkj_cholesky
-    look_up model np numpyro padded pm pt pytensor range recur special sys
+    logsumexp look_up model np numpyro padded pm pt pytensor range recur special sys
     log_rising log_falling normal_log_odds integrate_decay
     gamma_log_odds beta_log_odds
 """
@@ -241,6 +241,7 @@ class PlainWriter(PythonWriter):
 
     def helpers(self) -> str:
         text = "\n".join(self.lines)
+        text += "".join(source for name, source in self.own_helpers.items() if f"{name}(" in text)  # they call others
         sources = {"look_up": _LOOK_UP, "padded": _PADDED, **self.own_helpers}
         own = (f"{source}\n\n" for name, source in sources.items() if re.search(rf"(?<![\w.]){name}\(", text))
         return super().helpers() + "".join(own)
@@ -251,7 +252,7 @@ class PlainWriter(PythonWriter):
         return super().literal(value) if math.isinf(value) else notation.number(value)
 
     def shape(self, axes: Axes) -> str:
-        sizes = [self.sizes.get(axis) or f"len({self._range(axis)})" for axis in axes]
+        sizes = [self.sizes.get(axis) or f"{self._range(axis)}.shape[0]" for axis in axes]
         return sizes[0] if len(sizes) == 1 else f"({', '.join(sizes)})"
 
     def _range(self, axis: Axis) -> str:
@@ -352,6 +353,8 @@ class PlainWriter(PythonWriter):
             condition = self.aligned(args[0], expr.axes, ops.WHERE)
             condition = condition[1:-1] if condition == f"({self.text(args[0])})" else condition
             return self.call(op, condition, *(self.aligned(arg, expr.axes) for arg in args[1:]))
+        if notation.may_overflow(expr) and all(map(self.is_whole, args)):
+            return f"1.0 * {super().compute(expr)}"
         if op is ops.MUL and is_condition(expr):
             return " & ".join(self.aligned(arg, expr.axes, ops.WHERE) for arg in args)
         if op in (ops.LT, ops.LE) and args[0].op is ops.CONST:

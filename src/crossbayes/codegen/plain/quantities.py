@@ -85,6 +85,7 @@ def quantities_for(problem: Fit, program: Program, families: Collection[str]) ->
 
     nodes, counted = list(walk(*outline.result_roots)), outline.counted()
     counted |= {site.leaf for site in spec.sites if site.observed and isinstance(site.distribution, Discrete)}
+    counted |= {draw.values for draw in draws}
     shared = {item.source: item for item in program.inputs if item.kind != "index"}
     entries = []
     for leaf in (node for node in nodes if node.op is ops.INPUT and not is_position(node)):
