@@ -76,7 +76,7 @@ class StanProgram(UserProgram):
 
     def _declared_shapes(self, failure: Output) -> Shapes:
         """Where Stan finds no point to start from, it still says what shape it expected of a value."""
-        if "Rejecting initial value" not in failure.errors or "Unrecoverable" in failure.errors:
+        if "Initialization failed" not in failure.errors:
             raise InputError(self._explain(failure))
         self._failure = self._explain(failure)
         note(f"Stan found no point to start {self.label} from, so only its parameters are known.")
@@ -207,7 +207,7 @@ class StanProgram(UserProgram):
     def _explain(self, output: Output) -> str:
         """Stan's own error, which a failed initialisation repeats for each attempt."""
         lines = [" ".join(line.split()) for line in output.errors.splitlines() if line.strip()]
-        placed = [line for line in lines if _PLACE.search(line)]
+        placed = [line.strip() for line in (*output.log.splitlines(), *lines) if _PLACE.search(line)]
         message = placed[-1] if placed else " ".join(dict.fromkeys(lines))[:400] or f"exit status {output.status}"
         return f"{self.label}: {self._with_own_places(message)}"
 

@@ -28,6 +28,7 @@ class Output(NamedTuple):
     """Shape (row, name)."""
     status: int
     errors: str
+    log: str = ""
 
     def checked(self) -> "Output":
         if self.status or not len(self.table):
@@ -63,7 +64,7 @@ def run(built: Path, data: str, arguments: list[str], *more: Scratch) -> Output:
         lines = [line for line in output.file if line.endswith("\n") and line.strip() and not line.startswith("#")]
     names = lines[0].strip().split(",") if lines else []
     table = np.loadtxt(lines[1:], delimiter=",", ndmin=2) if len(lines) > 1 else np.empty((0, len(names)))
-    return Output(names, table, result.returncode, result.stderr)
+    return Output(names, table, result.returncode, result.stderr, result.stdout)
 
 
 def stream(seed: int) -> list[str]:

@@ -82,7 +82,7 @@ SAME = [
     case("numpyro ordinal", "pymc ordinal", "density"),
     case("spec ordinal", "numpyro ordinal", "density"),
     case("spec ordinal", "pymc ordinal", "density"),
-    case("stan groups", "numpyro groups", "posterior"),
+    case("stan groups", "numpyro groups", "change of variables posterior"),
 ]
 
 FAULTY = [
@@ -134,4 +134,6 @@ def test_a_fault_is_laid_at_the_parameters_that_it_involves_and_no_others(first,
 @pytest.mark.slow
 def test_a_fault_shows_in_the_posterior_where_the_parameters_differ():
     found = compared("stan groups", "numpyro groups: precision")
-    assert "mu" in found.differing and {finding.evidence for finding in found.findings} == {"posterior"}
+    assert "mu" in found.differing and {"posterior", "density"} == {
+        x.check for x in found.findings if x.verdict == "disagree"
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from crossbayes.comparison.change_of_variables import compare_across
 from crossbayes.comparison.densities import DensityCheck
 from crossbayes.comparison.derived import compare_derived
 from crossbayes.comparison.findings import Finding, Pair
@@ -55,7 +56,9 @@ def _compare_pair(first: Side, second: Side, settings: Settings) -> Pair:
     elif shared:
         from crossbayes.comparison.posteriors import compare_posteriors
 
-        compare_posteriors(pair, shared, settings)
+        pair.findings += compare_across(pair, settings.seed)
+        is_same = pair.verdict == "agree"
+        compare_posteriors(pair, shared, settings, {*first.parameters, *second.parameters} if is_same else set())
     _note_unmatched(pair, shared)
     return pair
 

@@ -70,7 +70,7 @@ class DensityCheck:
 
     def _search(self, shapes: list[Geometry], visited: list[Point]) -> None:
         tracer, rng, origin = self._tracer, self._rng, self.typical[-1]
-        readings = tracer.read(self.typical)
+        readings, tracer.free = tracer.read(self.typical), [shape.name for shape in shapes if shape.is_free]
         tracer.peak = np.array([np.median([reading.log_density for reading in own]) for own in readings])
         for side, own in zip(tracer.sides, readings, strict=True):
             for point, reading in zip(self.typical, own, strict=True):

@@ -16,7 +16,7 @@ class Finding(NamedTuple):
     quantity: str
     verdict: Verdict
     evidence: str
-    """What the verdict rests on: `density`, `values`, `paired draws`, `posterior`, `shapes` or `names`."""
+    """What the verdict rests on, such as `density`, `values`, `paired draws` or `posterior`."""
     detail: str
     point: Point | None = None
     """The values of all the parameters at which a difference shows."""
@@ -77,6 +77,11 @@ class Pair:
         if self.points:
             return (
                 f"{self.title} are the same model: their log densities differ by a constant at {self.points:,} points."
+            )
+        if any(finding.check == "density" for finding in self.findings):
+            return (
+                f"{self.title} are one model in different parameters: with the Jacobian, their log densities differ "
+                "by a constant at typical points, and no difference shows in their posteriors."
             )
         return (
             f"{self.title} have different parameters, and agree on the posterior of what they share. "

@@ -19,6 +19,8 @@ Move: TypeAlias = Callable[[Array, float], Array]
 
 _REACH = 1e5
 """How far a line goes, in units of the parameter's size or of 1, whichever is more."""
+_TIED_REACH = 100
+"""Further out, rounding would break the equality by more than the frameworks allow."""
 _RATIO = 5.0
 _LOG_STOPS = (0.5, 2, 5, 10, 20)
 _EQUAL = 1e-7
@@ -47,12 +49,16 @@ class Geometry:
         has_rows = bool(axes) and not self._is_whole
         self._has_unit_rows = has_rows and _is_near(np.linalg.norm(values, axis=-1), 1)
         self._simplex_axes = tuple(axis for axis in axes if has_rows and _is_near(values.sum(axis), 1))
-        has_totals = has_rows and any(_is_near(values.sum(axis), 0) for axis in [*axes, tuple(axes)])
+        self._zero_sums = [
+            x for x in [*((axis,) for axis in axes), tuple(axes)] if has_rows and _is_near(values.sum(x), 0)
+        ]
         is_square = values.ndim > 2 and values.shape[-1] == values.shape[-2]
-        is_symmetric = is_square and _is_near(values, values.swapaxes(-1, -2))
-        self._is_tied = self._has_unit_rows or bool(self._simplex_axes) or has_totals or is_symmetric
+        self._is_symmetric = is_square and _is_near(values, values.swapaxes(-1, -2))
+        self._is_tied = self._has_unit_rows or bool(self._simplex_axes or self._zero_sums) or self._is_symmetric
         self._is_fixed = has_rows & ((values == 0).all(axis=0) | (values == 1).all(axis=0))
-        self.can_scale = not (self._is_tied or self._is_whole) and bool((values > 0).all())
+        self.is_free = not (self._is_tied or self._is_whole)
+        """Whether each member can move a little by itself."""
+        self.can_scale = self.is_free and bool((values > 0).all())
 
     def line(self, origin: Point, rng: np.random.Generator, member: int | None = None) -> list[Path]:
         """Out in two opposite directions, by steps that start at about one posterior SD."""
@@ -62,7 +68,7 @@ class Geometry:
             direction = np.where(np.arange(direction.size).reshape(direction.shape) == member, direction, 0)
         if not (longest := abs(direction).max()):
             return []
-        reach = (1 if self._has_unit_rows else _REACH) * size / longest
+        reach = (1 if self._has_unit_rows else _TIED_REACH if self._is_tied else _REACH) * size / longest
         stops = _RATIO ** np.arange(2 + max(0, int(np.log(reach) / np.log(_RATIO))))
         return [
             Path(origin, {self.name: self._along(x)}, stops.tolist(), not self._is_whole)
@@ -91,7 +97,7 @@ class Geometry:
     def _direction(self, rng: np.random.Generator) -> Array:
         values = self._values
         if self._is_whole:
-            return np.ones_like(values[0])
+            return np.ones(values.shape[1:])
         if self._is_tied:  # a difference of two values keeps every linear equality
             weights = rng.standard_normal(len(values))
             return np.tensordot((weights - weights.mean()) / np.sqrt(len(values)), values - values[0], 1)
@@ -102,6 +108,11 @@ class Geometry:
     def _along(self, direction: Array) -> Move:
         def move(value: Array, distance: float) -> Array:
             moved = np.asarray(value + distance * direction)
+            # A long step would magnify the direction's rounding.
+            for axes in self._zero_sums:
+                moved = moved - moved.mean(tuple(axis - 1 for axis in axes), keepdims=True)
+            if self._is_symmetric:
+                moved = (moved + moved.swapaxes(-1, -2)) / 2
             return moved / np.linalg.norm(moved, axis=-1, keepdims=True) if self._has_unit_rows else moved
 
         return move

@@ -1,7 +1,7 @@
 """Comparing the posteriors of what two programs share, where their parameters differ by design."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -10,6 +10,7 @@ import numpy as np
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, compare_pair
 from crossbayes.agreement.verdicts import LEVEL, Judgement
+from crossbayes.comparison.change_of_variables import EVIDENCE
 from crossbayes.comparison.derived import counted_alike
 from crossbayes.comparison.findings import Finding, Overlay, Pair
 from crossbayes.comparison.matching import Side, member_name
@@ -32,8 +33,11 @@ Run = tuple[dict[str, Array], Array]
 """Draws of shape (chain, draw, ...) by name, and whether each diverged."""
 
 
-def compare_posteriors(pair: Pair, names: Sequence[str], settings: Settings) -> None:
-    """Add a finding for each name. Unless they agree or differ grossly, both run again, longer and with more care."""
+def compare_posteriors(pair: Pair, names: Sequence[str], settings: Settings, vouched: Collection[str]) -> None:
+    """Add a finding for each name. Unless they agree or differ grossly, both run again, longer and with more care.
+
+    The densities speak for the `vouched` names, where the chains are too poor to.
+    """
     careful = replace(
         settings,
         draws=_LONGER * settings.draws,
@@ -47,10 +51,14 @@ def compare_posteriors(pair: Pair, names: Sequence[str], settings: Settings) -> 
             pair.findings += [Finding("posterior", name, "inconclusive", "posterior", str(error)) for name in names]
             return
         findings, is_settled = _judge(pair, names, runs, chosen.seed)
-        if is_settled or chosen is careful:
+        if is_settled or chosen is careful or pair.verdict == "disagree":
             break
         note(f"Sampling again, with {careful.draws:,} draws a chain and target_accept {careful.target_accept:g}.")
-    pair.findings += findings
+    for finding in findings:
+        if finding.verdict == "inconclusive" and finding.quantity in vouched:
+            detail = f"the densities agree; the chains could not tell, since {finding.detail}"
+            finding = finding._replace(verdict="agree", evidence=EVIDENCE, detail=detail)
+        pair.findings.append(finding)
     chains, draws = runs[0][1].shape
     divergent = " and ".join(f"{run[1].sum():,} in {side.label}" for run, side in zip(runs, pair.sides, strict=True))
     pair.notes.append(f"Each ran {chains} chains of {draws:,} draws. Divergences: {divergent}.")

@@ -59,6 +59,8 @@ class Tracer:
         self.sides = first, second
         self.peak = np.zeros(2)
         """Each program's log density at the typical points."""
+        self.free: list[str] = []
+        """The parameters that keep no equality, and are not whole numbers."""
         self.count = 0
         """The points at which both have been read."""
         self._rng = np.random.default_rng(0)
@@ -184,10 +186,8 @@ class Tracer:
 
     def _shaken(self, point: Point) -> Point:
         """With new last digits, and so new rounding in what the path leaves fixed, such as a Cholesky factor."""
-        return {
-            name: np.where(x == np.round(x), x, x * (1 + _SHAKE * self._rng.standard_normal()))
-            for name, x in point.items()
-        }
+        factors = {name: 1 + _SHAKE * self._rng.standard_normal() for name in self.free}
+        return {name: np.asarray(x * factors.get(name, 1)) for name, x in point.items()}
 
     def _along(self, path: Path, distances: Sequence[float]) -> Gaps:
         return self.gaps(path.origin, [path.at(distance) for distance in distances])
