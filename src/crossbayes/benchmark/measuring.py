@@ -57,6 +57,7 @@ def measure_spec(
         if isinstance(error.__cause__, ModuleNotFoundError):
             raise UnsupportedError(str(error)) from None
         raise
+    importing = time.perf_counter() - began
     if is_short := settings.backend in _COMPILE_FOR_ANY_LENGTH:
         with suppress(FitError):  # so short a chain may not move
             fit(replace(settings, chains=1, warmup=_SHORT, draws=_SHORT))
@@ -64,6 +65,8 @@ def measure_spec(
         fit(replace(settings, chains=1))
     first = time.perf_counter() - began
     peak, runs = _for_each_seed(fit, settings, seeds, limit)
+    if settings.backend == "exact":  # it compiles nothing, and its first fit only warmed the process
+        return Measured(importing, peak, runs)
     one_chain = min(run.seconds for run in runs) / ceil((settings.chains or 4) / settings.jobs)
     return Measured(first if is_short else max(first - one_chain, 0), peak, runs)
 

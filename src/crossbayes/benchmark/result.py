@@ -149,9 +149,9 @@ class Benchmark:
 
     @property
     def method(self) -> str:
-        settings, fits = self.settings, f"the median of {self.seeds} fits" if self.seeds > 1 else "one fit"
+        settings, fits = self.settings, f"medians of {self.seeds} fits" if self.seeds > 1 else "of one fit"
         return (
-            f"Each figure is from {fits} of {settings.chains} x ({settings.warmup:,} + {settings.draws:,}) iterations "
+            f"Times and ESS are {fits} of {settings.chains} x ({settings.warmup:,} + {settings.draws:,}) iterations "
             f"on {settings.jobs} core{'s' * (settings.jobs > 1)}. Draws were compared with {self.basis}."
         )
 
