@@ -1,4 +1,6 @@
-"""What each optimising pass is worth: the time of a NumPyro chain with that pass left out."""
+"""What each optimising pass is worth: a fit with that pass left out."""
+
+import time
 
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ import pytest
 from crossbayes import Settings, solve
 from crossbayes.compiler.pipeline import optimisations_for
 from crossbayes.models.bags.spec import bag_spec
+from crossbayes.models.corpus.catalogue import problem_of, select
+from crossbayes.models.corpus.posteriordb import PosteriorDatabase
 from tests.bags import SKEWED, bag_problem
 
 OPTIMISATIONS = optimisations_for(bag_spec())
@@ -37,3 +41,32 @@ def test_leaving_out(benchmark, results, case, left_out):
         solve(whole, Settings()).mean("alpha"), abs=5 * posterior.mcse("alpha")
     )
     results["passes"].append({"data": case, "left out": left_out, "milliseconds": 1e3 * benchmark.stats.stats.min})
+
+
+GENERAL = [
+    ("sufficient_statistics", "diamonds", "numpyro"),
+    ("count_rows", "dogs", "numpyro"),
+    ("matrix_products", "wells_data", "stan"),
+    ("unroll", "hmm_drive_1", "stan"),
+    ("integrate", "radon_mn", "numpyro"),
+    ("centre", "seeds_data", "numpyro"),
+    ("rotate", "kidiq", "numpyro"),
+    ("metric", "arma11", "numpyro"),
+]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("left_out", "posterior", "backend"), GENERAL)
+def test_a_general_pass(results, real_data, left_out, posterior, backend):
+    (entry,), database = select(posterior), PosteriorDatabase(real_data.parent / "posteriordb")
+
+    def ess_per_second(without, seed):
+        problem, start = problem_of(entry, database), time.perf_counter()
+        fit = solve(problem, Settings(backend=backend, without=without, seed=seed), warn=False)
+        seconds = time.perf_counter() - start
+        return fit.diagnostics.ess / seconds
+
+    having, lacking = (np.median([ess_per_second(x, seed) for seed in range(4)][1:]) for x in ((), left_out))
+    row = {"pass": left_out, "posterior": posterior, "backend": backend, "with": having, "without": lacking}
+    results["general passes, in ESS a second"].append(row | {"worth": having / lacking})
+    assert having > 0.8 * lacking

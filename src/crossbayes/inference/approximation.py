@@ -14,7 +14,7 @@ from crossbayes.ir.arrays import Array
 Density = Callable[[Array], tuple[Array, Array]]
 """From points of shape (point, parameter), to the log density and its gradient at each."""
 
-_STARTS, _START_RADIUS, _START_SCALE = 4, 2.0, 0.01
+_FEWEST_STARTS, _START_RADIUS, _START_SCALE = 4, 2.0, 0.01
 _LOCAL_DIRECTIONS = 6
 _LEAST_CURVATURE = 0.02
 """In the present coordinates, so a step widens the approximation sevenfold at most."""
@@ -57,12 +57,14 @@ class Normals(NamedTuple):
         return Normals(*(part[starts] for part in self))
 
 
-def approximate(density: Density, shared: int, local: int, rng: np.random.Generator) -> Normals | None:
-    """An approximation at each optimum that several random starts converge to.
+def approximate(density: Density, shared: int, local: int, chains: int, rng: np.random.Generator) -> Normals | None:
+    """An approximation at each optimum that random starts converge to. There is a start for each chain, or more.
 
     None if none does, or if some end at worse optima than others: chains that all began at the best would hide that.
     """
-    starts = _moderate(density, rng.uniform(-_START_RADIUS, _START_RADIUS, (_STARTS, shared + local)))
+    starts = _moderate(
+        density, rng.uniform(-_START_RADIUS, _START_RADIUS, (max(chains, _FEWEST_STARTS), shared + local))
+    )
     normals, bound, has_converged = _ascend(density, shared, starts, _MOST_STEPS, rng)
     ranked = np.flatnonzero(has_converged)[np.argsort(-bound[has_converged])]
     kept = ranked[normals.only(ranked).are_new()]

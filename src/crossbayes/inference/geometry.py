@@ -48,7 +48,7 @@ class Geometry:
         return cls(unrotated, rotate.rotate(unrotated), (shared, local), centrings)
 
     @np.errstate(all="ignore")  # the search strays where the density overflows
-    def inputs(self, fit: Evaluator, rng: np.random.Generator, *, rotating: bool) -> list[Evaluator]:
+    def inputs(self, fit: Evaluator, chains: int, rng: np.random.Generator, *, rotating: bool) -> list[Evaluator]:
         """One fit's data, with the inputs that suit it: a choice for each mode that was found."""
         shared, local = (int(fit(count)) for count in self.counts)
         lengths = {rotate.COORDINATE: shared, rotate.SHARED: shared, rotate.LOCAL: local}
@@ -56,7 +56,7 @@ class Geometry:
 
         # The fully centred form is the easiest to approximate, since an effect does not move with its scale.
         known = self._weighted(fit, [0.0] * len(self.centrings))
-        normals = approximate(self._density(known), shared, local, rng)
+        normals = approximate(self._density(known), shared, local, chains, rng)
         if not normals:
             known = self._weighted(fit, [each.as_written for each in self.centrings])
         elif self.centrings:

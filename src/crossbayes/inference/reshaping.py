@@ -43,7 +43,8 @@ class Reshaping:
         """One fit's data, and whatever else `spec` needs. If there are several choices, its chains share them out."""
         if not self._geometry:
             return [fit]
-        return self._geometry.inputs(fit, np.random.default_rng(seed), rotating="rotate" not in self.settings.without)
+        chains, rotating = self.settings.chains or 4, "rotate" not in self.settings.without
+        return self._geometry.inputs(fit, chains, np.random.default_rng(seed), rotating=rotating)
 
     def restored(self, fit: Evaluator, drawn: Mapping[str, Array], seed: int) -> Mapping[str, Array]:
         """From one chain's draws of `spec`, those of the problem's parameters. Each has the shape (draw, *plates)."""
