@@ -82,6 +82,18 @@ def test_what_no_density_sees_is_compared_too(capsys, first, second, finding):
     assert run(capsys, f"m.py:{first}", f"m.py:{first}")[0] == 0
 
 
+@pytest.mark.parametrize(("chance", "status"), [("p", 0), ("0.8 * p", 1)])
+def test_a_draw_is_compared_with_its_expected_value_by_the_mean(capsys, chance, status):
+    Path("e.py").write_text(f"""
+from crossbayes.language import *
+drawn, expected = Model("drawn"), Model("expected")
+drawn.sample("hit", Bernoulli(p=drawn.sample("p", Beta(a=30, b=3))))
+p = expected.sample("p", Beta(a=30, b=3))
+expected.report("hit", {chance})
+""")
+    assert run(capsys, "e.py:drawn", "e.py:expected")[0] == status
+
+
 def test_different_parameters_are_compared_by_their_posteriors(capsys):
     status, rows = run(capsys, "m.py:original", "m.py:scaled")
     assert status == 0

@@ -68,12 +68,13 @@ def _note_unmatched(pair: Pair, shared: list[str]) -> None:
     for name in (name for name in first.quantities if name in second.quantities and name not in shared):
         shapes = " and ".join(f"{side.quantities[name]} in {side.label}" for side in pair.sides)
         pair.findings.append(Finding("shape", name, "inconclusive", "shapes", f"{name} has the shape {shapes}"))
+    checked = {finding.quantity for finding in pair.findings}
     alone = [
         {name: shape for name, shape in side.parameters.items() if name not in other.quantities}
         for side, other in (pair.sides, pair.sides[::-1])
     ]
     for side, other in (pair.sides, pair.sides[::-1]):
-        if names := [name for name in side.quantities if name not in other.quantities]:
+        if names := [name for name in side.quantities if name not in {*other.quantities, *checked}]:
             pair.notes.append(f"Not compared, since only {side.label} has them: {', '.join(names)}.")
     advice = ""
     if alone[0] and sorted(alone[0].values()) == sorted(alone[1].values()):

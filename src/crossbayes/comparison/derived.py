@@ -23,7 +23,8 @@ _LEVEL = 1e-4
 
 def compare_derived(pair: Pair, names: Sequence[str], guide: Side, typical: Sequence[Point], seed: int) -> None:
     """Add a finding for each name. Any points will do, so no chain has to converge, and labels may switch."""
-    accuracy = 1e3 * max(side.program.accuracy.relative for side in pair.sides)
+    # Half the digits, since a quantity such as a Gaussian process may be ill-conditioned.
+    accuracy = max(side.program.accuracy.relative for side in pair.sides) ** 0.5
     shapes, level = pair.sides[0].quantities, _LEVEL / len(names)
 
     def evaluate(points: Points, wanted: Sequence[str], run: int) -> list[dict[str, Array]]:
@@ -117,8 +118,9 @@ def _paired_test(first: Array, second: Array, *, only_means: bool) -> tuple[floa
     gaps = np.stack([np.subtract(*np.split(scores, 2)) for scores in aspects.values()])
     gaps = np.where(abs(gaps) > 1e-9 * abs(np.stack(list(aspects.values()))).mean(axis=1, keepdims=True), gaps, 0)
     squares = (gaps**2).sum(axis=1)
-    if only_means:  # a rare outcome may not have been drawn, and the gaps then all have one sign
-        squares += 3 * np.maximum(abs(gaps.sum(axis=1)), 0) * max(map(_is_whole, (first, second)))
+    if only_means and (_is_whole(first) or _is_whole(second)):
+        # A rare outcome may not have been drawn. The gaps then all have one sign, and their sum is its expected count.
+        squares += 3 * abs(gaps.sum(axis=1))
     scores = gaps.sum(axis=1) ** 2 / np.where(squares > 0, squares, 1)
     aspect, member = np.unravel_index(scores.argmax(), scores.shape)
     return float(2 * scores.size * np.exp(-scores.max() / 2)), int(member), list(aspects)[aspect]

@@ -58,6 +58,7 @@ def compare_posteriors(pair: Pair, names: Sequence[str], settings: Settings, vou
         if finding.verdict == "inconclusive" and finding.quantity in vouched:
             detail = f"the densities agree; the chains could not tell, since {finding.detail}"
             finding = finding._replace(verdict="agree", evidence=EVIDENCE, detail=detail)
+            pair.notes.append("The chains were too poor to decide on every quantity, so the densities decide.")
         pair.findings.append(finding)
     chains, draws = runs[0][1].shape
     divergent = " and ".join(f"{run[1].sum():,} in {side.label}" for run, side in zip(runs, pair.sides, strict=True))

@@ -78,7 +78,7 @@ def _lone_member(found: Difference, name: str, point: Point) -> int | None:
 
 def _density(tracer: Tracer, sides: Sequence[Side], name: str, found: Difference, is_alone: bool) -> tuple[str, Point]:
     path, origin = found.path, found.path.origin
-    point, label, members = path.at(found.distance), name, ""
+    point, members = path.at(found.distance), ""
     gaps = tracer.gaps(origin, [point])
     if 1 < point[name].size <= _MOST_MEMBERS and len(path.moves) == 1:
         each = tracer.gaps(origin, [_with_member(origin, point, name, x) for x in range(point[name].size)])
@@ -88,15 +88,14 @@ def _density(tracer: Tracer, sides: Sequence[Side], name: str, found: Difference
     order = [tracer.sides.index(side) for side in sides]
     first, second = gaps.changes[order, 0]
     digits = int(np.clip(3 + np.log10(max(abs(first), abs(second)) / abs(second - first)), 3, 15))
-    others = "the rest" if len(path.moves) == 1 else "with others"
+    rest = "the rest stay fixed" if len(path.moves) == 1 else "others move too"
     sentence = (
-        f"as {label} goes from {values(origin[name])} to {values(point[name])}"
-        f"{' and the rest stay fixed' if others == 'the rest' else ', and others move too'}, "
+        f"as {name} goes from {values(origin[name])} to {values(point[name])} and {rest}, "
         f"the log density changes by {first:.{digits}g} in {sides[0].label} "
         f"and by {second:.{digits}g} in {sides[1].label}{members}"
     )
     if formula := _formula(profile(tracer, sides, name, found)):
-        sentence += f". The second has {formula} more than the first"
+        sentence += f". Up to a constant, the second less the first is {formula}"
         if formula in (f"1 log({name})", f"-1 log({name})"):
             sentence += ", as when a Jacobian is lost or added"
     if is_alone:
