@@ -10,12 +10,13 @@ from crossbayes.backends.stan.plain_vocabulary import allows
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.plain.data import Column, PlainModel
 from crossbayes.codegen.plain.names import OwnNames
-from crossbayes.codegen.plain.notation import repeated
+from crossbayes.codegen.plain.notation import IS_MISSING, repeated
 from crossbayes.codegen.plain.outline import Outline, Variable
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.distribution import Factor
 from crossbayes.ir.domains import is_finite
-from crossbayes.ir.expr import ZERO, Expr, walk
+from crossbayes.ir.expr import ZERO, Expr, apply, walk
+from crossbayes.ir.functions import named, sum_over
 from crossbayes.ir.spec import Spec
 
 _WIDTH = 110
@@ -32,6 +33,9 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
 
     data = [f"int<lower=1> {name};  // how many" for name in stated.values()]
     data += [_column(writer, column, names.own[column.name]) for column in model.columns]
+    for axis, leaf in model.gaps.items():
+        with writer.block():
+            writer.sizes[axis] = writer.scalar(named(axis.name, sum_over(apply(IS_MISSING, leaf), *leaf.axes)), {}).code
     parameters, turned = [], {}
     for variable in outline.parameters:
         name = names.own[variable.name]

@@ -7,7 +7,8 @@ import numpy as np
 
 from crossbayes import Problem
 from crossbayes.inference.loading import load_problem
-from crossbayes.language import Model
+from crossbayes.language import LogNormal, Model, Normal
+from crossbayes.math import total
 from crossbayes.models.bags.spec import pitman_yor_spec
 from crossbayes.models.corpus import ENTRIES, PosteriorDatabase, cognitive, problem_of
 from tests.bags import SKEWED, bag_problem
@@ -30,6 +31,19 @@ def sequence(name):
 def pitman_yor():
     priors = {"max_discount": 0.9, "min_log_concentration": -3, "max_log_concentration": 5}
     return Problem(pitman_yor_spec(), {"counts": SKEWED, **priors})
+
+
+def imputed():
+    m = Model("imputed")
+    row, side = m.plate("row"), m.plate("side")
+    mu = m.sample("mu", Normal(loc=0, scale=1))
+    with side, row:
+        wait = m.observe("wait", Normal(loc=mu, scale=1))
+    with row:
+        dose = m.observe("dose", LogNormal(loc=mu, scale=1))
+        m.observe("effect", Normal(loc=total(wait * (1 + side.position), side), scale=dose))
+    data = {"wait": [[0.3, None, None], [None, 1.2, None]], "dose": [None, 2, None], "effect": [0.5, None, -1]}
+    return Problem(m, data)
 
 
 def _cognitive():
@@ -56,8 +70,9 @@ OWN = {
     **{
         f"missing_{x.__name__}": partial(lambda x: test_missing.assemble(x)[0], x)
         for x in test_missing.PIECES
-        if x is not test_missing.imputed
+        if x is not test_missing.imputed  # which a plain program refuses
     },
+    "imputed": imputed,
 }
 CORPUS = {
     name.partition("-")[2]: partial(lambda entry: problem_of(entry, PosteriorDatabase(POSTERIORDB)), entry)

@@ -14,6 +14,7 @@ from crossbayes.language import Binomial, HalfNormal, Model, Normal, Poisson, Re
 from crossbayes.models.bags.spec import bag_spec
 from tests.bags import PRIOR, SKEWED, bag_problem
 from tests.emit.cases import ROOT, example
+from tests.language import test_missing
 
 BACKENDS = ["stan", "numpyro", "pymc"]
 
@@ -93,11 +94,8 @@ def test_a_report_keeps_its_name_where_the_compiler_has_used_it():
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_what_is_refused(backend):
-    m = Model("gaps")
-    with m.plate("row"):
-        m.observe("y", Normal(loc=m.observe("x", Normal(loc=m.sample("mu", Normal(loc=0, scale=1)), scale=1)), scale=1))
-    with pytest.raises(UnsupportedError, match="cannot impute the missing values of x"):
-        plain(Problem(m, {"x": [1, None], "y": [1, 2]}), backend)
+    with pytest.raises(UnsupportedError, match="cannot impute wait, whose range differs"):
+        plain(test_missing.assemble(test_missing.imputed)[0], backend)
     wide = bag_spec(k_prior=lambda m: Reciprocal(low=1, high=10**9))
     with pytest.raises(UnsupportedError, match="lists every value of k, and 1,000,000,000 are too many"):
         plain(Problem(wide, {"counts": SKEWED, **PRIOR}), backend)

@@ -12,10 +12,9 @@ from crossbayes.backends.stan.toolchain import executable, find_toolchain
 from crossbayes.codegen.python_writer import execute
 from tests.corpus.test_specs import POINTS, log_density, random_points
 from tests.emit.cases import CORPUS, OWN, POSTERIORDB
-from tests.language import test_missing
 
-QUICK = ("bags", "mixture", "dawid_skene", "sequence_hidden_markov")
-IN_CI = ("vectors_shares", "vectors_ordered", "sequence_garch", "pieces_switches", "guessers")
+QUICK = ("bags",)
+IN_CI = ("dawid_skene", "vectors_ordered", "sequence_garch", "sequence_hidden_markov", "guessers")
 QUICKLY = {"xla_backend_optimization_level": 0}
 
 
@@ -91,7 +90,7 @@ def test_numpyro(make):
     assert all(site.name in sites[0] or f"{site.name}_filled" in sites[0] for site in points.problem.spec.discretes)
 
 
-@pytest.mark.parametrize("make", cases(QUICK[:2], IN_CI))
+@pytest.mark.parametrize("make", cases(in_ci=[*QUICK, *IN_CI[:3]]))
 def test_pymc(make):
     import pytensor
     from scipy import stats
@@ -136,7 +135,7 @@ def stanc(*arguments):
     return subprocess.run([find_toolchain().cmdstan / "bin" / "stanc", *arguments], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("make", cases(OWN, CORPUS))
+@pytest.mark.parametrize("make", cases([*QUICK, *IN_CI], OWN | CORPUS))
 @pytest.mark.parametrize("plain", [True, False], ids=["plain", "compiled"])
 def test_stanc_accepts_it(make, plain, tmp_path):
     (tmp_path / "model.stan").write_text(emit(make(), Settings(backend="stan"), plain=plain).source)
@@ -165,11 +164,7 @@ def test_stan(make, tmp_path):
     points.assert_reports({name: x[0] for name, x in fit.stan_variables().items()})
 
 
-def imputed():
-    return test_missing.assemble(test_missing.imputed)[0]
-
-
-@pytest.mark.parametrize("make", [*cases(QUICK), pytest.param(imputed, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("make", cases(QUICK))
 def test_the_backends_own_program_works_out_its_quantities(make):
     import jax
     from numpyro.handlers import seed

@@ -9,6 +9,7 @@ import pytest
 
 from crossbayes import Problem, Settings, emit, solve
 from crossbayes.backends.stan.toolchain import executable
+from crossbayes.cli import main
 from crossbayes.language import Categorical, MarkovChain, Model, Normal, Reciprocal
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.results import diagnostics
@@ -120,3 +121,19 @@ def test_a_hidden_path_is_drawn_whole(backend, plain, tmp_path):
     assert_means(draws, {"z": means, "step": weights @ steps / weights.sum()})
     path = draws["z"].astype(int)
     assert (MOVES[path[:, :, :-1], path[:, :, 1:]] > 0).all()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_compare_finds_the_plain_program_the_same_model_and_an_edited_one_not(backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    emitted = emit(bag_problem(), Settings(backend=backend), plain=True)
+    program = {"stan": "plain.stan", "numpyro": "plain.py:model", "pymc": "plain.py:build"}[backend]
+    (tmp_path / "spec.py").write_text("from crossbayes.models.bags.spec import bag_spec\nspec = bag_spec()\n")
+    (tmp_path / "data.json").write_text(
+        emit(bag_problem(NEW_BAGS["counts"]), Settings(backend="stan"), plain=True).data
+    )
+    (tmp_path / f"plain{emitted.suffix}").write_text(emitted.source)
+    assert main(["compare", "spec.py:spec", program, "--data", "data.json"]) == 0
+    if backend != "stan":  # which would have to compile again
+        (tmp_path / "plain.py").write_text(emitted.source.replace("=rate)", "=1.01 * rate)"))
+        assert main(["compare", "spec.py:spec", program, "--data", "data.json"]) == 1

@@ -14,11 +14,12 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Axis, Level
 from crossbayes.ir.distribution import Discrete
 from crossbayes.ir.evaluate import Evaluator
-from crossbayes.ir.expr import Expr, apply, input_leaf, variable_leaf
-from crossbayes.ir.functions import MAX_TERMS, maximum, where
+from crossbayes.ir.expr import ZERO, Expr, apply, input_leaf, variable_leaf
+from crossbayes.ir.functions import MAX_TERMS, cumulative_sum, maximum, named, sum_over, where
 from crossbayes.ir.graph import rewrite, substitute
-from crossbayes.ir.spec import Data, Spec
+from crossbayes.ir.spec import Data, Site, Spec
 from crossbayes.language import UnlabelledMultinomial
+from crossbayes.language.coordinates import Rescaled
 
 _LARGEST_INTEGER = 2**31 - 1
 
@@ -60,6 +61,11 @@ class PlainModel:
     labels: Mapping[str, Sequence[str]]
 
     @property
+    def gaps(self) -> dict[Axis, Expr]:
+        """Each plate that has a member for every missing value of a column, and that column."""
+        return _gap_plates(self.spec)
+
+    @property
     def names(self) -> list[str]:
         """All that the spec calls something."""
         groups = self.columns, self.outline.variables, self.sizes
@@ -71,7 +77,7 @@ def plain_model(problem: Fit, families: Collection[str]) -> PlainModel:
     """For a framework that has these `families`."""
     spec, evaluator, sizes = problem.spec, problem.evaluator, problem.sizes
     columns, values, swaps = list[Column](), dict[str, Array](), dict[Expr, Expr]()
-    own_sizes = {axis: sizes[axis] for axis in spec.plates if axis not in spec.derived_plates}
+    own_sizes = {axis: sizes[axis] for axis in spec.plates if axis not in (*spec.derived_plates, *_gap_plates(spec))}
     moved = dict[Axis, Axis]()
     for item in spec.data:
         if isinstance(item.value, Expr):
@@ -107,18 +113,35 @@ def plain_model(problem: Fit, families: Collection[str]) -> PlainModel:
     return PlainModel(spec, outline, tuple(columns), values, own_sizes, problem.labels)
 
 
+def _gap_plates(spec: Spec) -> dict[Axis, Expr]:
+    return {item.gaps.plate: item.leaves[0] for item in spec.data if item.gaps and item.gaps.plate}
+
+
 def _gaps(spec: Spec, item: Data) -> dict[Expr, Expr]:
     if not item.gaps:
         return {}
-    if item.gaps.plate:
-        raise UnsupportedError(
-            f"a plain program cannot impute the missing values of {item.name}, which the model uses; "
-            "emit it without plain"
-        )
     is_missing = apply(IS_MISSING, item.leaves[0])
     known = where(is_missing, 0, item.leaves[0])
     is_count = any(site.name == item.name and isinstance(site.distribution, Discrete) for site in spec.sites)
-    return {item.gaps.is_missing: is_missing, item.gaps.known: apply(TO_INTEGER, known) if is_count else known}
+    swaps = {item.gaps.is_missing: is_missing, item.gaps.known: apply(TO_INTEGER, known) if is_count else known}
+    if item.gaps.numbers is None:
+        return swaps
+    if any(site.plates == (item.gaps.plate,) and _has_own_ends(site) for site in spec.parameters):
+        raise UnsupportedError(
+            f"a plain program cannot impute {item.name}, whose range differs from one value to the next; "
+            "emit it without plain"
+        )
+    # The gaps are numbered in order, last plate fastest.
+    earlier, within = ZERO, is_missing
+    for axis in reversed(is_missing.axes):
+        earlier, within = earlier + cumulative_sum(within, axis) - within, sum_over(within, axis)
+    numbers = apply(TO_INTEGER, where(is_missing, earlier, 0))
+    return swaps | {item.gaps.numbers: named(f"{item.name}_gap_number", numbers)}
+
+
+def _has_own_ends(site: Site) -> bool:
+    prior = site.distribution.base if isinstance(site.distribution, Rescaled) else site.scalar
+    return any(end.axes for end in prior.support)
 
 
 def _counts(spec: Spec, item: Data, evaluator: Evaluator) -> tuple[Column, Array, dict[Expr, Expr]]:

@@ -18,7 +18,7 @@ from crossbayes.language import Bernoulli, Binomial, Categorical, OrderedLogit, 
 from crossbayes.language.bounds import Bounded
 from crossbayes.language.families import Limited
 from crossbayes.language.listing import Listing
-from crossbayes.language.missing import LeftOutContinuous, LeftOutDiscrete, PartlyKnown, _any_value
+from crossbayes.language.missing import Imputed, LeftOutContinuous, LeftOutDiscrete, PartlyKnown, _any_value
 from crossbayes.language.recursion import _Step
 
 _LINKS = {"p": (ops.SIGMOID, "logit"), "rate": (ops.EXP, "log"), "mean": (ops.EXP, "log")}
@@ -92,6 +92,8 @@ class Densities:
             case LeftOutContinuous(base=base, is_missing=absent) | LeftOutDiscrete(base=base, is_missing=absent):
                 if not site.event:
                     return where(absent, 0, self._scalar(base, where(absent, _any_value(base), x), site))
+            case Imputed(base=base, is_missing=absent, imputed=imputed) if not site.event:
+                return self._scalar(base, where(absent, imputed, x), site)
             case PartlyKnown(base=base) if is_finite(base.support[1]):
                 return self._scalar(base, x, site)
             case Discrete() if (whole := _before_cutting(distribution, x)) is not None:

@@ -138,6 +138,8 @@ def number(value: float) -> str:
 
 def noun(expr: Expr) -> str:
     """What to call a value that has no name in the spec."""
+    if expr.op is UNIFORM:
+        return f"{expr.attr[0]}_uniform"
     if len(expr.args) == 1 and expr.args[0].op in (ops.VARIABLE, ops.INPUT):
         return f"{expr.op}_{expr.args[0]}"
     if any(part.op is DENSITY for part in walk(expr, descend=lambda part: part.op in (ops.ADD, ops.SUB, ops.WHERE))):

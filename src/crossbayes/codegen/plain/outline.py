@@ -199,14 +199,15 @@ def _hints(laws: Iterable[Expr | None]) -> dict[Expr, str]:
 def _with_law(variable: Variable, site: Site, densities: Densities) -> Variable:
     """With the law of its site, if one statement can give its whole density."""
     density, distribution = site.stable_density, site.scalar
-    if density is ZERO or density is None or variable.leaf.op not in (ops.INPUT, ops.VARIABLE):
+    if density is ZERO or density is None:
         return variable._replace(law=None)
     is_truncated = isinstance(distribution, Limited) and not distribution.is_censored
     if isinstance(distribution, Limited) and is_truncated and isinstance(distribution.base, Normal):
         law = densities.law(distribution.base, site.leaf)
         if law is not None and not (variable.low.axes or variable.high.axes):
             return variable._replace(law=law, is_truncated=True, density=density)
-    if density.op is not DENSITY or (is_truncated and isinstance(distribution, Discrete)):
+    is_own = density.op is DENSITY and density.args[0] is site.leaf
+    if not is_own or (is_truncated and isinstance(distribution, Discrete)):
         return variable._replace(law=None)
     event = variable.event or density.attr.cores[0]
     return variable._replace(law=density, is_truncated=is_truncated and not site.observed, event=event, density=density)

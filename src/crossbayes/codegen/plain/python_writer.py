@@ -118,6 +118,9 @@ class PlainWriter(PythonWriter):
             self._column(column, model)
         for axis in model.sizes:
             self._size(axis, model, is_listed=axis.name in required and axis.name in model.labels)
+        for axis, leaf in model.gaps.items():
+            self.sizes[axis] = self.names.claim(f"n_{axis.name}")
+            self.lines.append(f"{self.sizes[axis]} = int(np.isnan({own[leaf.attr]}).sum())")
         self._derive_sizes()
         arguments = [name for name in required if own[name] == name]
         arguments += [f"{name}=None" for name in optional if own[name] == name]

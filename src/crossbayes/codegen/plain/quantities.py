@@ -67,8 +67,8 @@ def quantities_for(problem: Fit, program: Program, families: Collection[str]) ->
         arrays[leaf := input_leaf(name, like.axes)] = value
         return leaf
 
-    listed = {each.name: each.per_member(each.values) for each in wide}
-    listed = {name: hoisted(f"{name}_values", evaluator(values), values) for name, values in listed.items()}
+    sources = {each.name: each.per_member(each.values) for each in wide}
+    listed = {name: hoisted(f"{name}_values", evaluator(values), values) for name, values in sources.items()}
     outline, draws = outline_of(spec, families, constrain=False, listed=listed), []
     sizes = dict(problem.sizes)
     for draw in outline.draws:
@@ -87,6 +87,7 @@ def quantities_for(problem: Fit, program: Program, families: Collection[str]) ->
     counted |= {site.leaf for site in spec.sites if site.observed and isinstance(site.distribution, Discrete)}
     counted |= {draw.values for draw in draws}
     shared = {item.source: item for item in program.inputs if item.kind != "index"}
+    shared |= {listed[name]: shared[source] for name, source in sources.items() if source in shared}
     entries = []
     for leaf in (node for node in nodes if node.op is ops.INPUT and not is_position(node)):
         value = arrays[leaf] if leaf in arrays else evaluator(leaf)
