@@ -107,6 +107,7 @@ class Tracer:
         changes, sizes = values[:, 1:] - values[:, :1], abs(values).sum(axis=0)
         return Gaps(changes[1] - changes[0], self._absolute + self._relative * (sizes[1:] + sizes[:1]), changes)
 
+    @np.errstate(all="ignore")
     def _density(self, path: Path, stops: list[float], gaps: Gaps) -> Difference | None:
         for level in _LEVELS:
 
