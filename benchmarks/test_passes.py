@@ -48,6 +48,7 @@ GENERAL = [
     ("count_rows", "dogs", "numpyro"),
     ("matrix_products", "wells_data", "stan"),
     ("unroll", "hmm_drive_1", "stan"),
+    ("linear_steps", "arma11", "stan"),
     ("integrate", "radon_mn", "numpyro"),
     ("centre", "seeds_data", "numpyro"),
     ("rotate", "kidiq", "numpyro"),

@@ -183,6 +183,8 @@ class _StanWriter(Writer):
             return self._cumulative_sum(expr)
         if expr.op in (ops.CHOLESKY, ops.SOLVE):
             return self._on_matrices(expr)
+        if self.depth and expr.op is ops.ADD and not expr.axes and expr.args[1].op is ops.MUL:
+            return f"fma({', '.join(map(self.text, (*expr.args[1].args, expr.args[0])))})"  # one node, and not two
         if expr.op is ops.POW and expr.args[1].op is ops.CONST and expr.args[1].attr == 2 and len(expr.axes) <= 2:
             return f"square({self.text(expr.args[0])})"
         if expr.op is ops.MUL and len(expr.axes) == 1 and expr in self._before_matrix_products:

@@ -20,7 +20,7 @@ from crossbayes.language import (
     Poisson,
     StudentT,
 )
-from crossbayes.math import exp, sigmoid, total
+from crossbayes.math import exp, recur, sigmoid, total, where
 
 CASES = {}
 ROWS, GROUPS = 90, 7
@@ -233,3 +233,22 @@ def a_chain_with_a_forbidden_move(m, rng):
         z = m.sample("z", MarkovChain(along=time, first=Categorical(probs=[1, exp(a), 0]), then=then))
         m.observe("y", Normal(loc=b * z, scale=1))
     return {"x": rng.normal(size=(2, 9)), "y": with_gaps(rng, rng.normal(size=(2, 9)))}
+
+
+@case()
+def occupancy_by_habitat(m, rng):
+    a, b, p = normal(m, "a"), normal(m, "b"), m.sample("p", Beta(a=2, b=2))
+    with m.plate("site"):
+        z = m.sample("z", Bernoulli(logit=a + b * m.data("x")))
+        m.observe("y", Binomial(n=4, p=z * p))
+    return {"x": 30 * rng.normal(size=ROWS), "y": rng.integers(0, 3, ROWS)}
+
+
+@case()
+def learning_two_values(m, rng):
+    rate, start, arm = m.sample("rate", Beta(a=2, b=2)), normal(m, "start"), m.plate("arm", 2)
+    with m.plate("person"), m.plate("trial") as trial:
+        chosen, reward = m.data("chosen"), m.data("reward")
+        value = recur(trial, start, lambda q: where(chosen == arm.position, q + rate * (reward - q), q / 2), over=[arm])
+        m.observe("y", Normal(loc=total(value * arm.position, arm), scale=1))
+    return {"chosen": rng.integers(0, 2, (3, 8)), "reward": rng.random((3, 8)), "y": rng.normal(size=(3, 8))}

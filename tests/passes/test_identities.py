@@ -15,7 +15,7 @@ from crossbayes.ir.gradient import gradient, has_gradient
 from crossbayes.language import Flat, HalfFlat, Model, Normal
 from tests.passes.ordinary import CASES
 
-GENERAL = ("unroll", "sufficient_statistics", "count_rows", "matrix_products")
+GENERAL = ("unroll", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "matrix_products")
 every_case = pytest.mark.parametrize("name", CASES)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes, union, without
-from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr
+from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, walk
 from crossbayes.ir.functions import log, reduce, sum_over, where
 from crossbayes.ir.graph import factors, rewrite
 from crossbayes.ir.spec import Holds
@@ -117,6 +117,34 @@ def _parts(term: Term, outer: Axes, holds: Holds) -> list[Term]:
             second = if_false if if_false.variables else where(condition, 0, if_false)
             return [Term(first, chosen, summed), Term(second, where(condition, 0, coefficient), summed)]
     return []
+
+
+def line(expr: Expr, x: Expr) -> tuple[Expr, Expr] | None:
+    """The intercept and the slope, if each member of the expression is linear in that member of x."""
+    lines = {x: (ZERO, ONE)}
+    for node in walk(expr, descend=lambda node: x in node.variables):
+        if x not in node.variables:
+            lines[node] = node, ZERO
+        elif node is not x:
+            (a, b), (c, d) = lines[node.args[node.op is ops.WHERE]], lines[node.args[-1]]
+            if node.op is ops.WHERE and x not in node.args[0].variables:
+                lines[node] = where(node.args[0], a, c), where(node.args[0], b, d)
+            elif node.op in (ops.ADD, ops.SUB):
+                lines[node] = node.with_args([a, c]), node.with_args([b, d])
+            elif node.op is ops.NEG:
+                lines[node] = -a, -b
+            elif node.op is ops.MUL and (b is ZERO or d is ZERO):
+                lines[node] = times(a, c), times(a, d) + times(b, c)
+            elif node.op is ops.DIV and d is ZERO:
+                lines[node] = times(a, 1 / c), b / c
+            else:
+                return None
+    return lines[expr]
+
+
+def times(a: Expr, b: Expr) -> Expr:
+    """The product, with no term for a factor of 0."""
+    return ZERO if a is ZERO or b is ZERO else a * b
 
 
 def is_square(expr: Expr) -> bool:

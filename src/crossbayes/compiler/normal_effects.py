@@ -10,9 +10,10 @@ group's observations into its own plate.
 
 from dataclasses import replace
 
+from crossbayes.compiler.linear_form import line, times
 from crossbayes.compiler.squares import normal_site
 from crossbayes.ir import ops
-from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, walk
+from crossbayes.ir.expr import ONE, Expr, as_expr
 from crossbayes.ir.functions import sqrt
 from crossbayes.ir.spec import Holds, Site, Spec
 from crossbayes.language import Normal
@@ -35,11 +36,11 @@ def _without(spec: Spec, effect: Site, prior: Normal) -> Spec | None:
             normal = site.distribution
             if not (site.observed and isinstance(normal, Normal) and site.plates == effect.plates):
                 return None
-            line, scale = _line(as_expr(normal.loc), effect.leaf), as_expr(normal.scale)
-            if line is None or effect.leaf in scale.variables:
+            parts, scale = line(as_expr(normal.loc), effect.leaf), as_expr(normal.scale)
+            if parts is None or effect.leaf in scale.variables:
                 return None
-            intercept, slope = line
-            expected, spread = intercept + _times(slope, mean), _square(scale) + _square(slope) * variance
+            intercept, slope = parts
+            expected, spread = intercept + times(slope, mean), _square(scale) + _square(slope) * variance
             mean += variance * slope * (site.leaf - expected) / spread
             variance *= _square(scale) / spread
             site = normal_site(site, site.name, site.leaf, expected, sqrt(spread))
@@ -48,31 +49,6 @@ def _without(spec: Spec, effect: Site, prior: Normal) -> Spec | None:
         return None
     conditional = replace(effect, distribution=Normal(loc=mean, scale=sqrt(variance)), stable_density=None)
     return replace(spec, sites=tuple(sites), conditionals=(*spec.conditionals, conditional))
-
-
-def _line(expr: Expr, x: Expr) -> tuple[Expr, Expr] | None:
-    """The intercept and the slope, if each member of the expression is linear in that member of x."""
-    lines = {x: (ZERO, ONE)}
-    for node in walk(expr, descend=lambda node: x in node.variables):
-        if x not in node.variables:
-            lines[node] = node, ZERO
-        elif node is not x:
-            (a, b), (c, d) = lines[node.args[0]], lines[node.args[-1]]
-            if node.op in (ops.ADD, ops.SUB):
-                lines[node] = node.with_args([a, c]), node.with_args([b, d])
-            elif node.op is ops.NEG:
-                lines[node] = -a, -b
-            elif node.op is ops.MUL and (b is ZERO or d is ZERO):
-                lines[node] = _times(a, c), _times(a, d) + _times(b, c)
-            elif node.op is ops.DIV and d is ZERO:
-                lines[node] = _times(a, 1 / c), b / c
-            else:
-                return None
-    return lines[expr]
-
-
-def _times(a: Expr, b: Expr) -> Expr:
-    return ZERO if a is ZERO or b is ZERO else a * b
 
 
 def _square(x: Expr) -> Expr:

@@ -10,11 +10,13 @@ from crossbayes.compiler.conjugate import integrate_conjugates
 from crossbayes.compiler.count_rows import count_rows
 from crossbayes.compiler.eliminate import check_finite_sums, eliminate
 from crossbayes.compiler.gradients import guard_gradients
+from crossbayes.compiler.log_odds import log_odds
 from crossbayes.compiler.normal_effects import integrate_normals
 from crossbayes.compiler.products import matrix_products
 from crossbayes.compiler.share import share_sums
 from crossbayes.compiler.squares import sufficient_statistics
 from crossbayes.compiler.stabilise import stabilise
+from crossbayes.compiler.steps import linear_steps
 from crossbayes.compiler.unroll import unroll
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir.distribution import Scalar
@@ -68,6 +70,8 @@ def for_sampler(
     spec = marginalised(spec, holds, chosen(*((run.__name__, run) for run in optimisations)))
     general = chosen(
         ("unroll", unroll),
+        ("log_odds", log_odds),
+        ("linear_steps", linear_steps),
         ("sufficient_statistics", sufficient_statistics),
         ("integrate", integrate_normals),
         ("count_rows", count_rows),

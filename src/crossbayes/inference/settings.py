@@ -17,7 +17,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 Metric = Literal["diagonal", "dense"]
 PASSES = (
     *("share_sums", "prune", "thin", "expand_factorials", "share_factorials", "collect"),
-    *("unroll", "sufficient_statistics", "count_rows", "matrix_products", "integrate", "centre", "rotate", "metric"),
+    *("unroll", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "matrix_products"),
+    *("integrate", "centre", "rotate", "metric"),
 )
 """What `without` may name."""
 

@@ -15,6 +15,7 @@ from crossbayes.ir.graph import substitute
 
 _BLOCK = 2**16
 """The size of array to aim for: large enough to hide Python's overhead, small enough to stay in cache."""
+_LOOP_BLOCK = 2**20
 
 
 class Evaluator:
@@ -79,9 +80,10 @@ class Evaluator:
         sizes, shapes = self.lengths(*exprs), _outline(exprs)[1]
         size, largest = max(((prod(sizes[axis] for axis in axes), axes) for axes in shapes), default=(1, ()))
         axis = next((axis for axis in largest if axis.level == Level.POINT and sizes[axis] > 1), None)
-        if size <= 4 * _BLOCK or axis is None:
+        block_size = _LOOP_BLOCK if _has_a_loop(exprs) else _BLOCK
+        if size <= 4 * block_size or axis is None:
             return self.together(*exprs)
-        step = max(1, sizes[axis] * _BLOCK // size)
+        step = max(1, sizes[axis] * block_size // size)
         points = {leaf: self(leaf) for expr in exprs for leaf in expr.variables}
         parts: list[list[Array]] = [[] for _ in exprs]
         for start in range(0, sizes[axis], step):
@@ -130,6 +132,11 @@ def _outline(exprs: tuple[Expr, ...]) -> tuple[dict[Axis, Expr], list[Axes]]:
     shapes = {node.axes for node in nodes if node.variables and node.args}
     shapes |= {union(*(arg.axes for arg in node.args)) for node in nodes if node.op is ops.PICK}
     return sources, sorted(axes for axes in shapes if not any(set(axes) < set(other) for other in shapes))
+
+
+@lru_cache(maxsize=1024)
+def _has_a_loop(exprs: tuple[Expr, ...]) -> bool:
+    return any(node.op.loops and node.variables for node in walk(*exprs))
 
 
 def _slice(leaf: Expr, value: Array, axis: Axis, start: int, step: int) -> Array:

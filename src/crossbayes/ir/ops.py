@@ -53,6 +53,8 @@ class Operation:
     """From the node's attribute, the axes along which one member of the result depends on others of the arguments."""
     rebuild: Callable[[Value, tuple[Value, ...]], Value] | None = None
     """The node with other arguments, where its attribute must change with them."""
+    loops: bool = False
+    """Whether its kernel is a loop in Python, which only large arrays make up for."""
 
     def __post_init__(self) -> None:
         BY_NAME[self.name] = self

@@ -230,4 +230,4 @@ def _mixes(output: Output) -> Axes:
     return union([output.scope.axis], *(expr.mixes for expr in walk(*output.scope.updates)))
 
 
-RECUR = ops.Operation("recur", _Loop, _derivative, _bounds, mixes=_mixes, rebuild=_rebuild)
+RECUR = ops.Operation("recur", _Loop, _derivative, _bounds, mixes=_mixes, rebuild=_rebuild, loops=True)
