@@ -72,6 +72,12 @@ def logsumexp(values, axis):
     peak = pt.max(values, axis, keepdims=True)
     return pt.log(pt.sum(pt.exp(values - peak), axis)) + pt.squeeze(peak, axis)
 '''
+_LOGADDEXP = '''\
+def logaddexp(a, b):
+    """pt.logaddexp is made stable by a rewrite, which can come too late for its gradient."""
+    peak = pt.maximum(a, b)
+    return pt.log(pt.exp(a - peak) + pt.exp(b - peak)) + peak
+'''
 _FORWARD = '''\
 def forward(start, moves, evidence):
     """The forward algorithm, in logs. Steps come first, and a move is from its row's state to its column's."""
@@ -152,6 +158,7 @@ class PyMCWriter(PlainWriter):
         **{name: f"pt.{name}({{}}, {{}})" for name in ("lt", "le", "gt", "ge", "eq")},
         "where": "pt.where({}, {}, {})",
         "logsumexp": "logsumexp({}, {})",
+        "logaddexp": "logaddexp({}, {})",
         "is_missing": "pt.isnan({})",
         "log_sigmoid": "-pt.softplus(-({}))",
         "normal_cdf": "pt.erfc(-({}) / np.sqrt(2)) / 2",
@@ -159,7 +166,13 @@ class PyMCWriter(PlainWriter):
         "cholesky": "pt.linalg.cholesky({})",
         "solve": "pt.linalg.solve_triangular({}, {}, lower=True, b_ndim=1)",
     }
-    own_helpers = {"logsumexp": _LOGSUMEXP, "forward": _FORWARD, "backward": _BACKWARD, "lkj_cholesky": _LKJ_CHOLESKY}  # noqa: RUF012
+    own_helpers = {  # noqa: RUF012
+        "logaddexp": _LOGADDEXP,
+        "logsumexp": _LOGSUMEXP,
+        "forward": _FORWARD,
+        "backward": _BACKWARD,
+        "lkj_cholesky": _LKJ_CHOLESKY,
+    }
     dimensions: Axes = ()
     """The plates that the model has coordinates for."""
 

@@ -93,6 +93,7 @@ def test_numpyro(make):
 @pytest.mark.parametrize("make", cases(in_ci=[*QUICK, *IN_CI[:3]]))
 def test_pymc(make):
     import pytensor
+    from pymc.pytensorf import rewrite_pregrad
     from scipy import stats
 
     points = Points(make(), "pymc")
@@ -121,12 +122,19 @@ def test_pymc(make):
         ]
         free = pytensor.clone_replace(free, dict(zip(model.free_RVs, given, strict=True)))
         unconstrain = pytensor.function(given, free, mode=mode, on_unused_input="ignore")
-        outputs = [model.logp(jacobian=False), model.dlogp(), *model.replace_rvs_by_values(model.deterministics)]
+        # Without a compiler PyTensor adds up to 32 terms at once, so NumPy adds these.
+        parts = rewrite_pregrad(pytensor.tensor.stack([term.sum() for term in model.logp(jacobian=False, sum=False)]))
+        slopes = pytensor.grad(None, terms, known_grads={parts: pytensor.tensor.ones(parts.type.shape)})
+        outputs = [
+            parts,
+            pytensor.tensor.concatenate([slope.ravel() for slope in slopes]),
+            *model.replace_rvs_by_values(model.deterministics),
+        ]
         evaluate = pytensor.function(terms, outputs, mode=mode, on_unused_input="ignore")
         found = [evaluate(*unconstrain(*(value(name, number) for name in names))) for number in range(POINTS)]
     coordinates = [own[name.removesuffix("_partial")].name for name in names if name.endswith("_partial")]
     # PyMC's normal CDF takes the root of 2 in single precision.
-    points.assert_density(np.array([row[0] for row in found]) + lkj, [*names, *coordinates], 1e-8)
+    points.assert_density(np.array([row[0].sum() for row in found]) + lkj, [*names, *coordinates], 1e-8)
     assert np.isfinite(found[np.argmax(points.expected)][1]).all()
     points.assert_reports(dict(zip((each.name for each in model.deterministics), found[0][2:], strict=True)))
 

@@ -32,7 +32,7 @@ _WIDTH, _LONGEST, _REPEATABLE = 116, 200, 24
 """Characters in a line, in a value without a name, and in one that is written out at each use."""
 _IN_USE = """
     backward build coords quantities data dist draw draw_discrete fit float forward int jax jnp json len lkj_cholesky
-    logsumexp look_up model np numpyro padded pm pt pytensor range recur special sys
+    logaddexp logsumexp look_up model np numpyro padded pm pt pytensor range recur special sys
     log_rising log_falling normal_log_odds integrate_decay
     gamma_log_odds beta_log_odds
 """
