@@ -97,7 +97,7 @@ def test_pymc(make):
     from scipy import stats
 
     points = Points(make(), "pymc")
-    model, mode = execute(points.emitted.source)["build"](**points.data), pytensor.compile.Mode("py", "fast_compile")
+    model, mode = execute(points.emitted.source)["build"](**points.data), pytensor.compile.Mode("py", None)
     names, lkj = [rv.name for rv in model.free_RVs], np.zeros(POINTS)
     own = {site.shown_name: site for site in points.problem.spec.parameters}
 
