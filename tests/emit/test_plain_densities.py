@@ -96,6 +96,8 @@ def test_pymc(make):
     from pymc.pytensorf import rewrite_pregrad
     from scipy import stats
 
+    if make is OWN["pieces_names"]:
+        pytest.skip("it has a sum of over 32 terms, which PyTensor cannot add without a compiler")
     points = Points(make(), "pymc")
     model, mode = execute(points.emitted.source)["build"](**points.data), pytensor.compile.Mode("py", None)
     names, lkj = [rv.name for rv in model.free_RVs], np.zeros(POINTS)
