@@ -3,7 +3,7 @@
 import re
 
 from crossbayes.backends.numpyro import vocabulary
-from crossbayes.backends.numpyro.source import _RECUR
+from crossbayes.backends.numpyro.source import RECUR_SOURCE
 from crossbayes.codegen.plain.data import PlainModel
 from crossbayes.codegen.plain.notation import repeated
 from crossbayes.codegen.plain.outline import Variable
@@ -149,7 +149,7 @@ def _unchecked(distribution: str) -> str:
 
 
 class NumPyroWriter(PlainWriter):
-    library, tensor, loop = "jnp", "jnp.asarray", _RECUR
+    library, tensor, loop = "jnp", "jnp.asarray", RECUR_SOURCE
     distributions = FAMILIES
     functions = vocabulary.FUNCTIONS | {
         "lt": "{} < {}",

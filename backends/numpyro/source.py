@@ -42,7 +42,7 @@ if __name__ == "__main__":
 # The data are already checked. NumPyro's own check would run at every step, and gives an exponential no density at 0.
 _UNCHECKED = ", validate_args=False)"
 
-_RECUR = """\
+RECUR_SOURCE = """\
 def recur(step, sequences, initial, constants):
     def advance(states, current):
         return step(*current, *states, *constants), states
@@ -92,7 +92,7 @@ class _NumPyroWriter(PythonWriter):
         "cholesky": "jnp.linalg.cholesky({})",
         "solve": "jax.scipy.linalg.solve_triangular({}, {}[..., None], lower=True)[..., 0]",
     }
-    loop = _RECUR
+    loop = RECUR_SOURCE
 
     def dot(self, expr: Expr) -> str:
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from crossbayes.backends.pymc.plain import FAMILIES, PyMCWriter
-from crossbayes.backends.pymc.source import _MARGINALISE, source
+from crossbayes.backends.pymc.source import MARGINALISE_SOURCE, source
 from crossbayes.codegen.plain.data import Fit
 from crossbayes.codegen.plain.python_writer import new_helpers, without_main
 from crossbayes.codegen.plain.quantities import quantities_for
@@ -43,7 +43,7 @@ def with_quantities(problem: Fit, program: Program, data: Mapping[str, Array]) -
     """The source, and its data."""
     script, quantities = without_main(source(program)), quantities_for(problem, program, FAMILIES)
     choices = [program.identifiers[choice.variable.attr] for choice in program.choices]
-    marginalise = _MARGINALISE.format(names=choices) if choices else ""
+    marginalise = MARGINALISE_SOURCE.format(names=choices) if choices else ""
     if quantities is None:
         return script + _FIT.format(marginalise=marginalise, finish=""), dict(data)
     writer = PyMCWriter(problem.spec, quantities.outline, [*map(str, quantities.parameters), *quantities.names])

@@ -18,7 +18,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Constant, Variable, ancestors, clone_replace, rewrite_graph
 from pytensor.scan.op import Scan
 
-from crossbayes.backends.pymc.graphs import _compiling
+from crossbayes.backends.pymc.graphs import compiling
 from crossbayes.backends.pymc.runner import require_warmup, run_nuts, using_pytensor
 from crossbayes.errors import InputError
 from crossbayes.inference.settings import Settings
@@ -154,7 +154,7 @@ class PyMCProgram(UserProgram):
         model, start = self._model, dict(self._start(settings))
         if (key := repr(settings.start)) not in self._samplers:
             jittered = {each for each in model.free_RVs if each.name not in start}
-            with using_pytensor, _compiling():
+            with using_pytensor, compiling():
                 self._samplers[key] = nutpie.compile_pymc_model(
                     model, initial_points=self._initial_values | start, jitter_rvs=jittered
                 )

@@ -38,7 +38,7 @@ _FLAGS = {
 
 
 @contextmanager
-def _compiling() -> Iterator[None]:
+def compiling() -> Iterator[None]:
     with (
         explaining("PyMC could not compile the model"),
         pytensor.config.change_flags(**_FLAGS),
@@ -51,7 +51,7 @@ def _compiling() -> Iterator[None]:
 class Graphs:
     """`model` is the `pm.Model`, with any choices summed out. Use from one thread at a time."""
 
-    @_compiling()
+    @compiling()
     def __init__(self, program: Program, data: Mapping[str, Array], *, stock: bool = False) -> None:
         """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
@@ -78,7 +78,7 @@ class Graphs:
         return [np.array(data[name], each.dtype, order="C") for name, each in self._inputs(self.model).items()]
 
     @cached_property
-    @_compiling()
+    @compiling()
     def _sampler(self) -> tuple[Any, list[str]]:
         """nutpie starts a chain near the priors, as they were for the data that it compiled with.
 
@@ -110,14 +110,14 @@ class Graphs:
         return compiled, used
 
     @cached_property
-    @_compiling()
+    @compiling()
     def log_density(self) -> Any:
         """From the unconstrained parameters, to the log density and each one's gradient, by nutpie's own steps."""
         total = rewrite_graph(self._total, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
         return self._compile(self.model, [total, *pt.grad(total, self._values(self.model))])
 
     @cached_property
-    @_compiling()
+    @compiling()
     def conditionals(self) -> Any:
         """From the parameters, to the log probabilities (value, *plate) of each choice.
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from crossbayes.backends.pymc import vocabulary
-from crossbayes.backends.pymc.source import _RECUR
+from crossbayes.backends.pymc.source import RECUR_SOURCE
 from crossbayes.codegen.plain import notation
 from crossbayes.codegen.plain.data import PlainModel
 from crossbayes.codegen.plain.outline import Variable
@@ -151,7 +151,7 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
 
 
 class PyMCWriter(PlainWriter):
-    library, tensor, loop = "pt", "pt.as_tensor", _RECUR
+    library, tensor, loop = "pt", "pt.as_tensor", RECUR_SOURCE
     holds_tensors = True
     distributions = FAMILIES
     functions = vocabulary.FUNCTIONS | {

@@ -35,13 +35,13 @@ if __name__ == "__main__":
         model = build({{name: np.asarray(value) for name, value in json.load(file).items()}})
 {marginalise}    print(pm.stats.summary(pm.sample(model=model)))
 '''
-_RECUR = """\
+RECUR_SOURCE = """\
 def recur(step, sequences, initial, constants):
     initial = [pt.cast(state, "float64") for state in initial]
     later = pytensor.scan(step, sequences, initial, constants, return_list=True, return_updates=False)
     return [pt.concatenate([state[None], rest[:-1]]) for state, rest in zip(initial, later)]
 """
-_MARGINALISE = "    import pymc_extras as pmx\n\n    model = pmx.marginalize(model, {names})\n"
+MARGINALISE_SOURCE = "    import pymc_extras as pmx\n\n    model = pmx.marginalize(model, {names})\n"
 
 
 @lru_cache(maxsize=256)
@@ -58,7 +58,7 @@ def source(program: Program) -> str:
         name=program.name,
         helpers=writer.helpers(),
         body="\n".join(f"        {line}".rstrip() for line in writer.lines),
-        marginalise=_MARGINALISE.format(names=names) if names else "",
+        marginalise=MARGINALISE_SOURCE.format(names=names) if names else "",
     )
 
 
@@ -69,7 +69,7 @@ class _PyMCWriter(PythonWriter):
         "cholesky": "pt.linalg.cholesky({})",
         "solve": "pt.linalg.solve_triangular({}, {}, lower=True, b_ndim=1)",
     }
-    loop = _RECUR
+    loop = RECUR_SOURCE
 
     def call(self, op: ops.Operation, *arguments: object) -> str:
         """PyTensor makes these stable by a rewrite, which comes too late for the gradient of a step."""

@@ -13,7 +13,7 @@ from crossbayes.backends.stan.plain_vocabulary import FAMILIES
 from crossbayes.backends.stan.runner import run, run_nuts
 from crossbayes.backends.stan.scratch import scratch_file
 from crossbayes.backends.stan.source import lengths, source
-from crossbayes.backends.stan.toolchain import _version, executable, find_toolchain
+from crossbayes.backends.stan.toolchain import executable, find_toolchain, version_of
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.plain.data import plain_model
 from crossbayes.codegen.program import Program
@@ -67,7 +67,7 @@ class Stan(Sampler):
     def tools(self) -> dict[str, str]:
         if not executable.cache_info().currsize:  # looking for CmdStan could install it
             return {}
-        return {"CmdStan": ".".join(map(str, _version(find_toolchain().cmdstan)))}
+        return {"CmdStan": ".".join(map(str, version_of(find_toolchain().cmdstan)))}
 
     def native(self, problem: Problem, settings: Settings) -> tuple[Any, dict[str, Array]]:
         from cmdstanpy import CmdStanModel

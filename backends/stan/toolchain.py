@@ -74,20 +74,20 @@ def find_toolchain() -> Toolchain:
     if named := os.environ.get("CMDSTAN"):
         if not Path(named, "bin", "stanc").exists():
             raise SetupError(f"CMDSTAN is set to {named}, which is not a working CmdStan")
-        if not OLDEST <= _version(Path(named)) < TOO_NEW:
+        if not OLDEST <= version_of(Path(named)) < TOO_NEW:
             raise SetupError(
                 f"CMDSTAN is set to {named}, but crossbayes needs a version {VERSIONS}; update or unset it"
             )
         return Toolchain(Path(named).absolute())
     built = (stanc.parent.parent for stanc in Path.home().glob(".cmdstan/cmdstan-*/bin/stanc"))
     releases = (path for path in built if re.fullmatch(r"cmdstan-[\d.]+", path.name))
-    if usable := [path for path in releases if OLDEST <= _version(path) < TOO_NEW]:
-        return Toolchain(max(usable, key=_version))
+    if usable := [path for path in releases if OLDEST <= version_of(path) < TOO_NEW]:
+        return Toolchain(max(usable, key=version_of))
     prefix = own_copy.ensure_installed()
     return Toolchain(prefix / "bin" / "cmdstan", prefix)
 
 
-def _version(cmdstan: Path) -> tuple[int, ...]:
+def version_of(cmdstan: Path) -> tuple[int, ...]:
     found = re.search(r"CMDSTAN_VERSION := (\d+)\.(\d+)\.(\d+)", _text(cmdstan / "makefile"))
     return tuple(map(int, found.groups())) if found else ()
 

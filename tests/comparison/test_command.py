@@ -16,7 +16,8 @@ from crossbayes.math import *
 
 def _model(name="sigma", rate=1, power=2, is_centred=True, is_given_data=True):
     m = Model("m")
-    mu = m.sample("mu", Normal(loc=0, scale=3)) if is_centred else m.report("mu", 3 * m.sample("raw", Normal(loc=0, scale=1)))
+    mu = m.sample("mu" if is_centred else "raw", Normal(loc=0, scale=3 if is_centred else 1))
+    mu = mu if is_centred else m.report("mu", 3 * mu)
     sigma = m.sample(name, Exponential(rate=rate))
     m.report("variance", sigma**power)
     with m.plate("row"):

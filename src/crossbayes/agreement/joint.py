@@ -14,8 +14,7 @@ from scipy.stats import rankdata
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.expr import ZERO, walk
-from crossbayes.ir.functions import sum_over
+from crossbayes.ir.expr import walk
 from crossbayes.results.draws import SampledPosterior
 
 MOST_PAIRS = 10
@@ -40,8 +39,7 @@ class JointDensity:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, spec = problem, problem.marginalised
-        factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
-        self._total = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
+        self._total = spec.log_density
         anywhere = {site.leaf: np.zeros(problem.shape_of(site.leaf)) for site in spec.parameters}
         sizes = problem.evaluator.given(anywhere).lengths(self._total)
         self.work = 1 + sum(prod(sizes[axis] for axis in node.axes) for node in walk(self._total) if node.variables)

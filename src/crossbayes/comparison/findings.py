@@ -53,6 +53,8 @@ class Pair:
     """The parameters along which one program overflows or underflows first."""
     profiles: list[Profile] = field(default_factory=list)
     overlays: list[Overlay] = field(default_factory=list)
+    mixing: Table | None = None
+    """ESS, R-hat and divergences, where the programs were sampled."""
 
     @property
     def title(self) -> str:
@@ -95,12 +97,15 @@ class Pair:
         )
         return list(dict.fromkeys([*self.notes, *[far] * bool(self.numerical)]))
 
-    def brief(self) -> Table:
-        """A row for each quantity, and a column for each check."""
+    def briefs(self) -> list[Table]:
+        """A row for each quantity, and a column for each check. Quantities that had other checks go in other tables."""
         rows: dict[str, dict[str, str]] = {}
         for finding in self.findings:
             rows.setdefault(finding.quantity, {"quantity": finding.quantity})[finding.check] = finding.verdict
-        return Table.from_rows(rows.values())
+        tables: dict[frozenset[str], list[dict[str, str]]] = {}
+        for row in rows.values():
+            tables.setdefault(frozenset(row), []).append(row)
+        return [Table.from_rows(each) for each in tables.values()]
 
     def sentences(self) -> list[str]:
         details = dict.fromkeys((finding.check, finding.detail) for finding in self.problems)

@@ -9,6 +9,7 @@ import numpy as np
 
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, compare_pair
+from crossbayes.agreement.mixing import Mixing, mixing_table
 from crossbayes.agreement.verdicts import LEVEL, Judgement
 from crossbayes.comparison.change_of_variables import EVIDENCE
 from crossbayes.comparison.derived import counted_alike
@@ -102,6 +103,7 @@ def _judge(pair: Pair, names: Sequence[str], runs: list[Run], seed: int) -> tupl
         for place, (_, diverging) in enumerate(runs)
     )
     (evidence,) = compare_pair(first, second)
+    pair.mixing = mixing_table({x.label: [Mixing.of(y)] for x, y in zip(pair.sides, (first, second), strict=True)})
     has_divergences = any(diverging.any() for _, diverging in runs)
 
     def verdict_on(key: str) -> Judgement:

@@ -57,14 +57,15 @@ class Comparison:
     def __str__(self) -> str:
         parts = []
         for pair in self.pairs:
-            parts += [printable(pair.title), str(pair.brief()), *map(printable, pair.sentences())]
+            parts += [printable(pair.title), *map(str, pair.briefs()), *map(printable, pair.sentences())]
             parts += ["\n".join(map(printable, pair.remarks))] * bool(pair.remarks)
         return "\n\n".join([*parts, printable(self.headline)])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return "".join(pair.brief()._repr_html_() for pair in self.pairs) + paragraphs(*self.explanation())
+        tables = (table._repr_html_() for pair in self.pairs for table in pair.briefs())
+        return "".join(tables) + paragraphs(*self.explanation())
 
     def html(self) -> str:
         """One self-contained page."""

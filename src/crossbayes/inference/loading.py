@@ -3,13 +3,10 @@
 import ast
 import json
 import os
-import sys
 import traceback
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
 from crossbayes.errors import InputError, SpecError
@@ -18,6 +15,7 @@ from crossbayes.inference.tables import read_data, read_new_data
 from crossbayes.language import Model, Spec
 from crossbayes.reading import Source, read_sheet
 from crossbayes.reading.sources import read_bytes
+from crossbayes.system.scripts import as_a_script, run_file
 from crossbayes.system.terminal import note
 
 Given: TypeAlias = "Mapping[str, Any] | Source"
@@ -41,7 +39,7 @@ def load_data(spec: Spec, data: Given, *, sheet: str | None = None, is_new: bool
     """Values by name. Data that `is_new` are for a prediction, and need not hold what the fit has."""
     if isinstance(data, Mapping) or (hasattr(data, "keys") and not hasattr(data, "columns")):
         return dict(data)  # type: ignore[arg-type]
-    if isinstance(data, str | os.PathLike) and sheet is None and (values := _read_json(Path(data))) is not None:
+    if isinstance(data, str | os.PathLike) and sheet is None and (values := read_json(Path(data))) is not None:
         return values
     table = read_sheet(data, sheet=sheet)
     for sentence in table.notes:
@@ -61,20 +59,13 @@ def load_spec(model: str) -> Spec:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; a model is given as path/to/file.py:name") from None
 
-    module = sys.modules[f"<{path}>"] = ModuleType(f"<{path}>")  # dataclasses look their module up
-    module.__file__ = str(path)
-    folder = str(path.resolve().parent)
-    sys.path.insert(0, folder)  # as when Python runs a script, so that it can import its neighbours
     try:
-        with redirect_stdout(sys.stderr):  # stdout is for results
-            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-            found = _pick(vars(module), name, path)
+        with as_a_script(path):
+            found = _pick(run_file(path, source), name, path)
             found = found() if callable(found) else found
         found = found.build() if isinstance(found, Model) else found
     except (Exception, SystemExit) as error:
         raise _located(error, path, source, name) from error
-    finally:
-        sys.path.remove(folder)
     if not isinstance(found, Spec):
         raise SpecError(f"{path.name}: {name}: expected a Model or a Spec, not {type(found).__name__}")
     return found
@@ -119,7 +110,7 @@ def _declared_at(tree: ast.AST, line: int) -> str:
     return ast.unparse(innermost.targets[0]) if isinstance(innermost, ast.Assign) else ""
 
 
-def _read_json(path: Path) -> dict[str, Any] | None:
+def read_json(path: Path) -> dict[str, Any] | None:
     """None if the file is not meant as JSON."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class _LeftOut(Adjusted):
     is_missing: Expr
 
     def log_density(self, x: Expr) -> Expr:
-        return where(self.is_missing, 0, self.base.log_density(where(self.is_missing, _any_value(self.base), x)))
+        return where(self.is_missing, 0, self.base.log_density(where(self.is_missing, any_value(self.base), x)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +170,7 @@ def _gathered(values: Expr, places: Mapping[Axis, Expr]) -> Expr:
     return values
 
 
-def _any_value(distribution: Scalar) -> Expr:
+def any_value(distribution: Scalar) -> Expr:
     """One that the distribution can take, to compute with in place of one that is missing."""
     low, high = distribution.support
     if isinstance(distribution, Discrete):

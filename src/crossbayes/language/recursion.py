@@ -83,11 +83,11 @@ class MarkovChain(Distribution):
             raise SpecError(f"then must give a discrete distribution, not {then!r}; use recur for a continuous state")
         at_start = position(axis) == 0
         is_start = at_start if as_expr(self.starts) is ZERO else at_start | as_expr(self.starts)
-        return _Step(self.first, then, is_start, _before=before)
+        return ChainStep(self.first, then, is_start, _before=before)
 
 
 @dataclass(frozen=True, eq=False)
-class _Step(Discrete):
+class ChainStep(Discrete):
     """One member of a chain, given the one before."""
 
     first: Discrete

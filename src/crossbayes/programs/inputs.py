@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.inference.loading import Given, _read_json
+from crossbayes.inference.loading import Given, read_json
 from crossbayes.inference.tables import read_data
 from crossbayes.language import Spec
 from crossbayes.reading import Sheet, read_sheet
@@ -22,7 +22,7 @@ class Inputs:
         self._given: Mapping[str, Any] | Sheet
         if data is None or (hasattr(data, "keys") and not hasattr(data, "columns")):
             self._given = dict(cast(Mapping[str, Any], data or {}))
-        elif isinstance(data, str | os.PathLike) and (values := _read_json(Path(data))) is not None:
+        elif isinstance(data, str | os.PathLike) and (values := read_json(Path(data))) is not None:
             self._given = values
         else:
             self._given = read_sheet(data)

@@ -17,7 +17,7 @@ from crossbayes.inference.problem import Problem
 from crossbayes.language import Model, Spec
 from crossbayes.programs.inputs import Inputs
 from crossbayes.programs.program import UserProgram
-from crossbayes.programs.scripts import arguments_for, run_file, running
+from crossbayes.programs.scripts import arguments_for, run_alone, running
 from crossbayes.programs.spec import SpecProgram
 
 Reference: TypeAlias = Any
@@ -68,7 +68,7 @@ def load_program(reference: Reference, data: "Given | Inputs | None" = None) -> 
         # Constants at the top of the file would otherwise be rounded to single precision.
         for framework in _imported(ast.parse(source, str(path))):
             stack.enter_context(_framework(framework).double_precision())
-        found = _pick(run_file(path, source), name, path)
+        found = _pick(run_alone(path, source), name, path)
         return _adopt(found, Origin(label, path, f"{path.resolve()}:{name}"), inputs)
 
 

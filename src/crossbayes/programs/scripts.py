@@ -5,14 +5,14 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from crossbayes.errors import CrossbayesError, InputError, SetupError, SpecError
+from crossbayes.system.scripts import as_a_script, run_file
 
 _LONGEST_MESSAGE = 400
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -21,33 +21,24 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 @contextmanager
 def running(label: str, path: Path | None) -> Iterator[None]:
     """Run code from the file at `path` as Python runs a script, with any error as one line that gives its place."""
-    folders = [str(path.resolve().parent)] if path else []
-    sys.path[:0] = folders  # so that it can import its neighbours
     try:
-        with redirect_stdout(sys.stderr):  # stdout is for results
+        with as_a_script(path):
             yield
     except (SetupError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
         raise _located(error, label, path) from error
-    finally:
-        for folder in folders:
-            sys.path.remove(folder)
 
 
-def run_file(path: Path, source: bytes) -> dict[str, Any]:
-    """What the file defines."""
-    module = sys.modules[f"<{path}>"] = ModuleType(f"<{path}>")  # dataclasses look their module up
-    module.__file__ = str(path)
+def run_alone(path: Path, source: bytes) -> dict[str, Any]:
+    """What the file defines. Its neighbours are forgotten, since another program may have some of the same names."""
     before = set(sys.modules)
     try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        return run_file(path, source)
     finally:
-        # Another program may have neighbours of the same names.
         for name in set(sys.modules) - before:
             if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == path.resolve().parent:
                 del sys.modules[name]
-    return vars(module)
 
 
 def arguments_for(function: Callable[..., Any], data: Mapping[str, Any]) -> dict[str, Any]:

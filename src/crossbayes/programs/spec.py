@@ -11,7 +11,7 @@ from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import DRAW
-from crossbayes.ir.expr import ZERO, Expr, by_draw
+from crossbayes.ir.expr import Expr, by_draw
 from crossbayes.ir.functions import spread, sum_over
 from crossbayes.ir.graph import substitute
 from crossbayes.programs.program import OUTSIDE, Points, Reading, Samples, Shapes, UserProgram, until_none
@@ -72,9 +72,7 @@ class SpecProgram(UserProgram):
     @cached_property
     def _log_density(self) -> Expr:
         """Of the variables as they were written, in terms of their coordinates."""
-        spec = self.problem.marginalised
-        factors = (*(site.as_factor() for site in spec.sites), *spec.factors)
-        total = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
+        total = self.problem.marginalised.log_density
         for site in self.problem.spec.parameters:
             if site.stands_for:
                 total -= sum_over(self.problem.stable(site.stands_for.log_jacobian), *site.plates)

@@ -18,8 +18,8 @@ from crossbayes.language import Bernoulli, Binomial, Categorical, OrderedLogit, 
 from crossbayes.language.bounds import Bounded
 from crossbayes.language.families import Limited
 from crossbayes.language.listing import Listing
-from crossbayes.language.missing import Imputed, LeftOutContinuous, LeftOutDiscrete, PartlyKnown, _any_value
-from crossbayes.language.recursion import _Step
+from crossbayes.language.missing import Imputed, LeftOutContinuous, LeftOutDiscrete, PartlyKnown, any_value
+from crossbayes.language.recursion import ChainStep
 
 _LINKS = {"p": (ops.SIGMOID, "logit"), "rate": (ops.EXP, "log"), "mean": (ops.EXP, "log")}
 
@@ -87,11 +87,11 @@ class Densities:
 
     def _scalar(self, distribution: Scalar, x: Expr, site: Site) -> Expr:
         match distribution:
-            case _Step(first=first, then=then, is_start=is_start):
+            case ChainStep(first=first, then=then, is_start=is_start):
                 return where(is_start, self._scalar(first, x, site), self._scalar(then, x, site))
             case LeftOutContinuous(base=base, is_missing=absent) | LeftOutDiscrete(base=base, is_missing=absent):
                 if not site.event:
-                    return where(absent, 0, self._scalar(base, where(absent, _any_value(base), x), site))
+                    return where(absent, 0, self._scalar(base, where(absent, any_value(base), x), site))
             case Imputed(base=base, is_missing=absent, imputed=imputed) if not site.event:
                 return self._scalar(base, where(absent, imputed, x), site)
             case PartlyKnown(base=base) if is_finite(base.support[1]):
