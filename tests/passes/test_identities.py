@@ -6,41 +6,26 @@ import pytest
 
 from crossbayes import Problem, Settings
 from crossbayes.codegen.program import program_for
-from crossbayes.compiler.eliminate import eliminate
 from crossbayes.inference.reshaping import Reshaping
-from crossbayes.inference.starts import starting_point
 from crossbayes.ir.axes import Level
 from crossbayes.ir.functions import sum_over
 from crossbayes.ir.gradient import gradient, has_gradient
 from crossbayes.language import Flat, HalfFlat, Model, Normal
+from tests.passes.identities import assert_density_is_kept, assert_integrals_are_right, points
 from tests.passes.ordinary import CASES
 
 GENERAL = ("unroll", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "matrix_products")
 every_case = pytest.mark.parametrize("name", CASES)
 
 
-def points(problem):
-    for seed in range(4):
-        values = starting_point(problem, problem.evaluator, {}, seed).values
-        yield problem.evaluator.given({site.leaf: values[site.name] for site in problem.spec.parameters})
-
-
-def as_written(problem):
-    return eliminate(problem.stabilised if problem.spec.discretes else problem.spec).log_density
-
-
 @every_case
 @pytest.mark.parametrize("without", [(), *((each,) for each in GENERAL)], ids=["all", *GENERAL])
 def test_the_density_is_unchanged(name, without):
-    problem = CASES[name][0]()
-    density = problem.for_sampler(Settings(without=without)).log_density
-    for point in points(problem):
-        assert point(density) == pytest.approx(point(as_written(problem)), rel=1e-12)
+    assert_density_is_kept(CASES[name][0](), without)
 
 
 @every_case
 def test_what_is_integrated_out_makes_up_the_difference(name):
-    """log p(y, phi) + log p(theta | y, phi) = log p(y, phi, theta), up to a constant."""
     build, integrated, longest = CASES[name]
     problem = build()
     spec = problem.for_sampler(Settings(), integrating=True)
@@ -48,11 +33,7 @@ def test_what_is_integrated_out_makes_up_the_difference(name):
     program = program_for(spec)
     sizes = program.sizes(program.bind(problem.evaluator))
     assert max((size for axis, size in sizes.items() if axis.level == Level.PLATE), default=0) <= longest
-    whole = spec.log_density + sum(
-        sum_over(site.scalar.log_density(site.leaf), *site.plates) for site in spec.conditionals
-    )
-    differences = [point(whole) - point(as_written(problem)) for point in points(problem)]
-    assert np.ptp(differences) < 1e-8
+    assert_integrals_are_right(problem)
 
 
 @every_case
