@@ -52,7 +52,7 @@ GENERAL = [
     ("integrate", "radon_mn", "numpyro"),
     ("centre", "seeds_data", "numpyro"),
     ("rotate", "kidiq", "numpyro"),
-    ("metric", "arma11", "numpyro"),
+    ("metric", "garch11", "numpyro"),
 ]
 
 

@@ -57,6 +57,8 @@ class Sampler(ABC):
     tabulates: ClassVar[bool] = False
     """Whether the framework wants each choice's likelihood as a table, having no discrete variables of its own."""
     largest_count: ClassVar[int] = 2**63 - 1
+    has_dense_metric: ClassVar[bool] = True
+    """Whether its dense metric is reliable enough to be chosen unasked."""
 
     @abstractmethod
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
@@ -100,7 +102,7 @@ class Sampler(ABC):
         return program.bind(fit)
 
     def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> SampledPosterior:
-        reshaping, chains = Reshaping(problem, settings), settings.chains or 4
+        reshaping, chains = Reshaping(problem, settings, may_be_dense=self.has_dense_metric), settings.chains or 4
         program = self._program(problem, settings, reshaping.spec)
         leading = (*problem.shape, chains, settings.draws)
         latent = [*(site.leaf for site in problem.spec.parameters), *(choice.variable for choice in program.choices)]

@@ -23,7 +23,7 @@ _DENSE_UP_TO, _DENSE_WARMUP = 16, 300
 class Reshaping:
     """`spec` is what NUTS samples, with `settings`. Its draws give back those of the problem."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, *, may_be_dense: bool = True) -> None:
         self._problem, self.settings, skipped = problem, settings, set(settings.without)
         # A start and an enumeration are both in terms of the spec's own variables.
         is_free = not (settings.start or (settings.discrete == "enumerate" and problem.spec.discretes))
@@ -34,7 +34,7 @@ class Reshaping:
             self._geometry = compiled(self.spec, (change,), problem.holds)
         if self._geometry:
             self.spec = self._geometry.rotated
-        elif not (settings.names_metric or "metric" in skipped) and settings.warmup >= _DENSE_WARMUP:
+        elif may_be_dense and not (settings.names_metric or "metric" in skipped) and settings.warmup >= _DENSE_WARMUP:
             count = rotate.count(self.spec.parameters)
             if problem.holds((count > 1) & (count <= _DENSE_UP_TO)):
                 self.settings = replace(settings, metric="dense")
