@@ -86,7 +86,10 @@ def response_times() -> Model:
 
 
 def dawid_skene() -> Model:
-    """The true class of each item, and each rater's confusions. The prior that raters beat chance names the classes."""
+    """The true class of each item, and each rater's confusions. The prior that raters beat chance names the classes.
+
+    Each other naming is a minor mode that can trap a chain, so give `confusion` a `start` that beats chance.
+    """
     m = Model("dawid_skene")
     item, rater, kind = m.plate("item"), m.plate("rater"), m.plate("kind")
     prevalence = m.sample("prevalence", Dirichlet(concentration=2, over=kind))

@@ -1,5 +1,7 @@
 """The cognitive models recover the parameters behind data that NumPy simulates, with no help from their specs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -86,7 +88,8 @@ def test_dawid_skene(rng):
     confusion = np.array([[rng.dirichlet(2 + 8 * row) for row in np.eye(3)] for _ in range(5)])
     truth = rng.choice(3, 400, p=prevalence)
     label = [[rng.choice(3, p=rater[kind]) for rater in confusion] for kind in truth]
-    posterior = infer(cognitive.dawid_skene(), {"label": label, "kind": 3}, SETTINGS)
+    better_than_chance = replace(SETTINGS, start={"confusion": [0.2 + 0.4 * np.eye(3)] * 5})
+    posterior = infer(cognitive.dawid_skene(), {"label": label, "kind": 3}, better_than_chance)
     assert_recovers(posterior, "prevalence", prevalence, sd=0.04)
     assert_recovers(posterior, "confusion", confusion, sd=0.05)
     guessed = np.argmax([posterior.mean(posterior.problem.spec["truth"] == kind) for kind in range(3)], axis=0)
