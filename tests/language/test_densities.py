@@ -63,8 +63,10 @@ def cases():
     for backend in ("numpyro", "stan", "pymc"):
         for group in GROUPS:
             for discrete in ("marginalise", "enumerate")[: 1 + (group in ("latents", "switches"))]:
-                is_large = group in ("latents", "cut", "cut_counts") or (group in newer and backend == "pymc")
-                quick = group == "families" or (backend == "numpyro" and not is_large and group not in newer)
+                is_large = group in ("latents", "cut", "cut_counts") or (group in newer and backend != "numpyro")
+                is_large |= discrete == "enumerate" and backend != "numpyro"  # a seeded few, below, are in CI
+                quick = not is_large and group not in newer and (backend == "numpyro" or group == "families")
+                quick &= backend != "pymc"
                 longer = pytest.mark.slow if is_large else pytest.mark.ci
                 yield pytest.param(group, backend, discrete, marks=() if quick else longer)
 
