@@ -36,11 +36,15 @@ def case(name):
     return problem, points, [at(0, {}), at(1, {})], gradient
 
 
-@pytest.mark.parametrize("name", sequences.PIECES)
-@pytest.mark.parametrize(
-    "backend",
-    ["exact", "reference", "numpyro", *(pytest.param(each, marks=pytest.mark.ci) for each in ("stan", "pymc"))],
-)
+def on_each_backend():
+    in_ci = {"stan": ("garch", "q_learning", "hidden_markov"), "pymc": ("garch",)}
+    for name in sequences.PIECES:
+        yield from ((backend, name) for backend in ("exact", "reference", "numpyro"))
+        for backend, names in in_ci.items():
+            yield pytest.param(backend, name, marks=pytest.mark.ci if name in names else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("backend", "name"), list(on_each_backend()))
 def test_the_density_is_that_of_a_loop(backend, name):
     problem, points, values, gradient = case(name)
     if backend == "reference":

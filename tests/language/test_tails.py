@@ -156,11 +156,11 @@ def batches():
     names = list(CASES)
     yield pytest.param("numpyro", ["normal", "gamma"], id="numpyro-quick")
     for backend in ("numpyro", "stan"):
-        yield pytest.param(backend, names[:4], marks=pytest.mark.ci, id=f"{backend}-special")
+        yield pytest.param(backend, names[:4], marks=pytest.mark.slow, id=f"{backend}-special")
         yield pytest.param(backend, names[4:], marks=pytest.mark.slow, id=f"{backend}-rest")
     for name in names:
         yield pytest.param(
-            "pymc", [name], marks=pytest.mark.ci if name == "normal" else pytest.mark.slow, id=f"pymc-{name}"
+            "pymc", [name], marks=pytest.mark.slow if name == "normal" else pytest.mark.slow, id=f"pymc-{name}"
         )
 
 
@@ -169,7 +169,7 @@ def test_samplers(backend, names):
     check(names, on(backend))
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_pymc_keeps_constant_shapes_in_double_precision():
     m = cb.Model()
     a = m.sample("a", cb.Flat())

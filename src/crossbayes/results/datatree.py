@@ -77,7 +77,7 @@ class Export:
             "backend": str(settings.backend),
             "discrete": settings.discrete,
             "seed": settings.seed,
-            **({"target_accept": settings.target_accept, "metric": settings.metric} if statistics else {}),
+            **({"target_accept": settings.target_accept, "metric": str(settings.metric)} if statistics else {}),
             **({"max_tree_depth": settings.max_tree_depth} if statistics else {}),
         }
 
