@@ -159,7 +159,7 @@ def test_awkward_values_keep_the_log_density(seed):
 
 
 def seeds_by_backend():
-    for backend, in_ci, in_all in (("numpyro", 6, 40), ("stan", 2, 4), ("pymc", 2, 4)):
+    for backend, in_ci, in_all in (("numpyro", 12, 40), ("stan", 2, 4), ("pymc", 2, 4)):
         for seed in range(in_all):
             yield pytest.param(backend, seed, marks=pytest.mark.ci if seed < in_ci else pytest.mark.slow)
 

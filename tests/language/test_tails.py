@@ -159,9 +159,7 @@ def batches():
         yield pytest.param(backend, names[:4], marks=pytest.mark.slow, id=f"{backend}-special")
         yield pytest.param(backend, names[4:], marks=pytest.mark.slow, id=f"{backend}-rest")
     for name in names:
-        yield pytest.param(
-            "pymc", [name], marks=pytest.mark.slow if name == "normal" else pytest.mark.slow, id=f"pymc-{name}"
-        )
+        yield pytest.param("pymc", [name], marks=pytest.mark.slow, id=f"pymc-{name}")
 
 
 @pytest.mark.parametrize(("backend", "names"), list(batches()))

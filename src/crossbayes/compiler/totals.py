@@ -48,6 +48,8 @@ def folded(expr: Expr) -> Expr:
         return as_expr(value) if value == value else expr
     if expr.op is ops.WHERE and expr.args[0].op is ops.CONST:
         return expr.args[1] if expr.args[0].attr else expr.args[2]
+    if expr.op is ops.DIV and expr.args[0] is ZERO:  # PyTensor can rewrite 0 / x without end
+        return ZERO
     if expr.op is ops.ADD and any(arg is _NEVER for arg in expr.args):
         return _NEVER
     if expr.op is ops.LOGADDEXP and (possible := [arg for arg in expr.args if arg is not as_expr(IMPOSSIBLE)]):
