@@ -42,7 +42,7 @@ from crossbayes.programs.scripts import running
 from crossbayes.system.terminal import note
 
 _INTERPRETED = Mode("py", "fast_run").excluding("fusion", "inplace")
-"""A density is read a few thousand times, which for most models takes less than compiling it would."""
+"""A density is read a few thousand times, which usually takes less than compiling it would."""
 _MOST_INTERPRETED = 20_000
 """Observations."""
 
