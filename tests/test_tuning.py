@@ -32,7 +32,7 @@ SIGNS = np.array([[1, -1, -1], [1, 1, -1]])
 
 def fit(problem, backend, **changes):
     settings = cb.Settings(backend=backend, chains=2, warmup=500, draws=300, jobs=1, start={"c": 3 * SIGNS, "s": 0.5})
-    return cb.solve(problem, replace(settings, **changes), warn=False)
+    return cb.solve(problem, replace(settings, **{"metric": "diagonal"} | changes), warn=False)
 
 
 @pytest.mark.parametrize("backend", SAMPLERS)
