@@ -29,7 +29,7 @@ _graphs: dict[str, Graphs] = {}
 
 class PyMC(Sampler):
     largest_count = 2**31 - 1  # `pm.Data` stores whole numbers in 32 bits, and wraps larger ones round
-    has_dense_metric = False  # with nutpie's low-rank metric, a whole chain of a hidden Markov model can diverge
+    has_dense_metric = False  # nutpie's low-rank metric diverged twice as often on a hidden Markov model
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         require_warmup(settings)

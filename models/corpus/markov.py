@@ -66,6 +66,11 @@ def _transition_matrix(draws: Draws, _: Data) -> Draws:
 
 ENTRIES = (
     Entry("hmm_example-hmm_example", two_levels, parameters=_transition_matrix),
-    Entry("bball_drive_event_0-hmm_drive_0", drive_exponential, parameters=_transition_matrix),
+    Entry(
+        "bball_drive_event_0-hmm_drive_0",
+        drive_exponential,
+        parameters=_transition_matrix,
+        tuning={"target_accept": 0.95},
+    ),
     Entry("bball_drive_event_1-hmm_drive_1", drive_normal, parameters=_transition_matrix),
 )
