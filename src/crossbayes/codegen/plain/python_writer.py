@@ -19,6 +19,7 @@ from crossbayes.codegen.plain.notation import DENSITY, FORWARD, RANGE, SIZE, SPR
 from crossbayes.codegen.plain.outline import Outline
 from crossbayes.codegen.plain.quantities import Quantities
 from crossbayes.codegen.plain.sums import Draw
+from crossbayes.codegen.plain.wrapping import wrapped
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
 from crossbayes.ir import ops
@@ -28,8 +29,8 @@ from crossbayes.ir.functions import take
 from crossbayes.ir.recursion import RECUR, Scope
 from crossbayes.ir.spec import Site, Spec
 
-_WIDTH, _LONGEST, _REPEATABLE = 116, 200, 24
-"""Characters in a line, in a value without a name, and in one that is written out at each use."""
+_LONGEST, _REPEATABLE = 200, 24
+"""Characters in a value without a name, and in one that is written out at each use."""
 _IN_USE = """
     backward build coords quantities data dist draw draw_discrete fit float forward int jax jnp json len lkj_cholesky
     logaddexp logsumexp look_up model np numpyro padded pm pt pytensor range recur special sys
@@ -240,7 +241,7 @@ class PlainWriter(PythonWriter):
         return json.dumps(names)
 
     def source(self, lines: Iterable[str], margin: str = "    ") -> str:
-        return "\n".join(part for line in lines for part in _wrapped(f"{margin}{line}".rstrip()))
+        return "\n".join(part for line in lines for part in wrapped(f"{margin}{line}".rstrip()))
 
     def helpers(self) -> str:
         text = "\n".join(self.lines)
@@ -498,48 +499,6 @@ def _indexing(column: Column, model: PlainModel) -> str:
     if not column.indexes:
         return ""
     return f"which {column.indexes.name}" + ", counting from 0" * (column.indexes.name not in model.labels)
-
-
-def _wrapped(line: str) -> list[str]:
-    """Broken inside its brackets, at the fewest that will do."""
-    margin = " " * (len(line) - len(line.lstrip()))
-    if len(line) <= _WIDTH or "#" in line:
-        return [line]
-    match = re.fullmatch(r" *(\w+ = |return )(.*)", line)
-    if match and any(depth == 0 for depth, _ in _breaks(match[2])):
-        return [f"{margin}{match[1]}(", *_filled(match[2], margin + "    "), f"{margin})"]
-    opening = re.fullmatch(r"([^(]*\()(.*)(\):?)", line)
-    if opening and all(depth >= 0 for depth, _ in _breaks(opening[2] + ", ")) and ")." not in _outermost(opening[2]):
-        return [opening[1], *_filled(opening[2], margin + "    "), margin + opening[3]]
-    return [line]
-
-
-def _outermost(text: str) -> str:
-    while (shorter := re.sub(r"\([^()]*\)", "", text)) != text:
-        text = shorter
-    return text
-
-
-def _breaks(text: str) -> list[tuple[int, int]]:
-    """Each space before an operator or after a comma, and how many brackets it is inside."""
-    places = (match.start() for match in re.finditer(r" (?=[-+*/@&] )|(?<=,) ", text))
-    return [(sum(map(text[:i].count, "([")) - sum(map(text[:i].count, ")]")), i) for i in places]
-
-
-def _filled(text: str, margin: str) -> list[str]:
-    lines, room = [], _WIDTH - len(margin)
-    while len(text) > room:
-        fitting = [
-            (depth + (text[i - 1] != ",") / 3 + (text[i + 1] in "*/@") / 3, -i)
-            for depth, i in _breaks(text)
-            if room // 4 < i <= room
-        ]
-        if not fitting:
-            break
-        cut = -min(fitting)[1]
-        lines.append(margin + text[:cut])
-        text = text[cut + 1 :]
-    return [*lines, margin + text]
 
 
 def without_main(script: str) -> str:
