@@ -12,6 +12,7 @@ from crossbayes.codegen.plain.data import Column, PlainModel
 from crossbayes.codegen.plain.names import OwnNames
 from crossbayes.codegen.plain.notation import IS_MISSING, repeated
 from crossbayes.codegen.plain.outline import Outline, Variable
+from crossbayes.codegen.plain.sums import Draw
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.distribution import Factor
 from crossbayes.ir.domains import is_finite
@@ -86,9 +87,34 @@ def with_derived_sizes(spec: Spec, sizes: Mapping[Axis, str]) -> dict[Axis, str]
 def results(writer: LoopWriter, outline: Outline, names: Mapping[str, str], skip: Collection[str] = ()) -> list[str]:
     """The generated quantities: a draw of each discrete variable, and then the reports."""
     draws = [draw for draw in outline.draws if draw.leaf.attr not in skip]
-    lines = [line for draw in draws for line in writer.drawn(names[draw.leaf.attr], draw)]
+    lines = [line for draw in draws for line in _drawn(writer, names[draw.leaf.attr], draw)]
     wanted = {name: report for name, report in outline.reports.items() if name not in skip}
     return lines + [line for name, report in _in_order(wanted) for line in writer.output(names[name], report)]
+
+
+def _drawn(writer: LoopWriter, name: str, draw: Draw) -> list[str]:
+    if not (search := draw.search):
+        return writer.drawn(name, draw)
+    own = [name, *(writer.names.claim(str(state)) for state in search.states[1:])]
+    stored = [writer.storage(each, draw.leaf.axes) for each in own]
+    writer.known |= dict(zip(search.states, stored, strict=True))
+
+    def assign(values: Iterable[Expr]) -> list[str]:
+        with writer.block() as lines, writer.loops(draw.leaf.axes, {}) as place:
+            for state, text in zip(search.states, [writer.scalar(x, place) for x in values], strict=True):
+                writer.line(f"{writer.scalar(state, place).code} = {text.code};")
+        return lines
+
+    drawn, *local = (f"{writer.declaration(each)};" for each in stored)
+    header = f"for ({writer.names.claim('step')} in 1:{search.steps}) "
+    local += [*_braced("", assign(search.starts)), "// narrow the run of values that holds the quantile"]
+    local += _braced(header, assign(search.updates))
+    writer.known[draw.leaf] = stored[0]
+    return [drawn, *_braced("", local)]
+
+
+def _braced(header: str, lines: Iterable[str]) -> list[str]:
+    return [f"{header}{{", *(f"  {line}" for line in lines), "}"]
 
 
 def block(name: str, lines: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import pytest
 from crossbayes import Problem, Settings, emit, solve
 from crossbayes.backends.stan.toolchain import executable
 from crossbayes.cli import main
-from crossbayes.language import Categorical, MarkovChain, Model, Normal, Reciprocal
+from crossbayes.language import Categorical, MarkovChain, Model, Normal, Poisson, Reciprocal
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.results import diagnostics
 from tests.bags import PRIOR, bag_problem
@@ -83,14 +83,18 @@ def test_the_backends_own_program_returns_k_and_the_reports(backend, discrete, t
 
 
 @pytest.mark.parametrize("backend", SLOW_BACKENDS)
-def test_a_count_of_a_million_values_is_drawn_from_the_compilers_nodes(backend, tmp_path):
-    spec = bag_spec(k_prior=lambda m: Reciprocal(low=1, high=10**6), population=None)
+@pytest.mark.parametrize(
+    "prior", [Reciprocal(low=1, high=10**9), Poisson(rate=30_000).at_least(1)], ids=["vague", "sharp"]
+)
+def test_a_count_with_too_many_values_to_list_is_drawn(backend, prior, tmp_path):
+    spec = bag_spec(k_prior=lambda m: prior, population=None)
     problem = Problem(spec, {"counts": [[2, *[1] * 60], [5, 3, 1]], "shape": 4, "rate": 2})
     draws, exact = (
         run(emit(problem, Settings(backend=backend)), backend, tmp_path),
         solve(problem, Settings(backend="exact")),
     )
-    assert (draws["k"] % 1 == 0).all() and len(np.unique(draws["k"])) > 1000
+    assert (draws["k"] % 1 == 0).all() and len(np.unique(draws["k"])) > 500
+    assert_means(draws, {name: exact.mean(name) for name in ("p_hidden", "p_next_new")})
     limits = exact.quantile("k", [0.1, 0.5, 0.9])
     shares = {f"below {limit}": draws["k"] <= limit for limit in limits}
     assert_means(shares, dict(zip(shares, map(exact.pmf("k").cdf, limits), strict=True)))

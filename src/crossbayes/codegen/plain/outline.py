@@ -83,9 +83,7 @@ class Outline:
 
     @cached_property
     def result_roots(self) -> tuple[Expr, ...]:
-        return *(
-            part for draw in self.draws for part in (draw.values, draw.logits, draw.earlier) if part is not None
-        ), *self.reports.values()
+        return *(part for draw in self.draws for part in draw.roots), *self.reports.values()
 
     def needs_draws(self, expr: Expr) -> bool:
         return any(draw.leaf in expr.variables for draw in self.draws)

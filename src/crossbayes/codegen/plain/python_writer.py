@@ -18,7 +18,7 @@ from crossbayes.codegen.plain.names import OwnNames
 from crossbayes.codegen.plain.notation import DENSITY, FORWARD, RANGE, SIZE, SPREAD, is_condition, is_position
 from crossbayes.codegen.plain.outline import Outline
 from crossbayes.codegen.plain.quantities import Quantities
-from crossbayes.codegen.plain.sums import Draw
+from crossbayes.codegen.plain.sums import Draw, Search
 from crossbayes.codegen.plain.wrapping import wrapped
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
@@ -215,6 +215,11 @@ class PlainWriter(PythonWriter):
 
     def draw(self, draw: Draw) -> None:
         name, own, plates = draw.leaf.attr, self.names.own[draw.leaf.attr], draw.leaf.axes
+        if draw.search:
+            found = self._search(draw.search)
+            self.lines.append(f"{own} = {self.record(name, found, plates)}")
+            self.hold(draw.leaf, own)
+            return
         counts_from_zero = draw.values.op is RANGE and draw.values.args[0] is ZERO
         place = name if counts_from_zero else self.names.claim(f"{name}_index")
         if draw.logits.op is FORWARD:
@@ -235,6 +240,20 @@ class PlainWriter(PythonWriter):
             index = self.text(take(draw.values, draw.axis, leaf))
         self.lines.append(f"{own} = {self.record(name, index, plates)}")
         self.hold(draw.leaf, own, is_whole=self.is_whole(draw.values))
+
+    def _search(self, search: Search) -> str:
+        """Write the loop, and give the name of what it finds."""
+        names = [self.names.claim(str(state)) for state in search.states]
+
+        def assign(values: Iterable[Expr]) -> None:
+            statements = [f"{name} = {self.text(value)}" for name, value in zip(names, values, strict=True)]
+            self.lines += statements
+
+        assign(search.starts)
+        self._stored |= dict(zip(search.states, names, strict=True))
+        with self.indented(f"for _ in range({search.steps}):  # narrow the run of values that holds the quantile"):
+            assign(search.updates)
+        return names[0]
 
     @staticmethod
     def listing(names: list[str]) -> str:

@@ -7,22 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbayes.codegen.plain.data import Fit
-from crossbayes.codegen.plain.notation import RANGE, SIZE, UNIFORM, is_position, tidy
+from crossbayes.codegen.plain.inversion import by_inversion
+from crossbayes.codegen.plain.notation import RANGE, SIZE, is_position
 from crossbayes.codegen.plain.outline import Outline, outline_of
-from crossbayes.codegen.plain.sums import Draw
 from crossbayes.codegen.program import Input, Program
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.axes import Axis, Level, union
+from crossbayes.ir.axes import Axis
 from crossbayes.ir.distribution import Discrete
-from crossbayes.ir.expr import Expr, apply, input_leaf, walk
-from crossbayes.ir.functions import cumulative_sum, exp, log, minimum, named, reduce, sum_over, take
-from crossbayes.ir.graph import substitute
+from crossbayes.ir.expr import Expr, input_leaf, walk
 from crossbayes.ir.spec import Spec
 
 MOST_LISTED = 2000
 """A discrete variable with more values is drawn from those that the compiler has found to matter."""
-_PROPOSALS = 16
 
 
 class Entry(NamedTuple):
@@ -56,30 +53,25 @@ class Quantities:
 
 def quantities_for(problem: Fit, program: Program, families: Collection[str]) -> Quantities | None:
     """For a framework that has these `families`. None if the program's parameters are all that there is to return."""
-    spec, evaluator, arrays = problem.spec, problem.evaluator, dict[Expr, Array]()
+    spec, evaluator = problem.spec, problem.evaluator
     if not (spec.discretes or spec.reports or any(site.stands_for for site in spec.parameters)):
         return None
     ranges = {site.leaf: evaluator(site.scalar.support[1] - site.scalar.support[0]).max() for site in spec.discretes}
     is_wide = any(width > MOST_LISTED for width in ranges.values())
     wide = [each for each in problem.marginalised.marginals if ranges[each.variable] > MOST_LISTED] if is_wide else []
 
-    def hoisted(name: str, value: Array, like: Expr) -> Expr:
-        arrays[leaf := input_leaf(name, like.axes)] = value
-        return leaf
-
+    thinned = {each.variable: each for each in wide if not each.lists_every_value}
     sources = {each.name: each.per_member(each.values) for each in wide}
-    listed = {name: hoisted(f"{name}_values", evaluator(values), values) for name, values in sources.items()}
-    outline, draws = outline_of(spec, families, constrain=False, listed=listed), []
-    sizes = dict(problem.sizes)
+    listed = {name: input_leaf(f"{name}_values", values.axes) for name, values in sources.items()}
+    arrays = {listed[name]: evaluator(values) for name, values in sources.items()}
+    # Nodes lie between whole numbers, where a framework's own density of a count is not defined.
+    outline = outline_of(spec, () if thinned else families, constrain=False, listed=listed)
+    draws, sizes = [], dict(problem.sizes)
     for draw in outline.draws:
-        marginal = next((each for each in wide if each.variable is draw.leaf and not each.lists_every_value), None)
-        if marginal:
+        if marginal := thinned.get(draw.leaf):
             weights = evaluator(marginal.per_member(vars(marginal)["weights"]))
-            firsts = arrays[draw.values][..., :1].round() + weights.cumsum(-1) - weights
-            runs = hoisted(f"{draw.leaf}_weights", weights, draw.values)
-            starts = hoisted(f"{draw.leaf}_firsts", firsts, draw.values)
-            draw = _resampled(draw, runs, starts, spec.parameters[0].leaf)
-            sizes[draw.axis] = _PROPOSALS
+            draw, tables, more = by_inversion(draw, arrays[draw.values], weights, spec.parameters[0].leaf)
+            arrays, sizes = arrays | tables, sizes | more
         draws.append(draw)
     outline = replace(outline, variables=(), factors=(), draws=tuple(draws))
 
@@ -101,24 +93,3 @@ def quantities_for(problem: Fit, program: Program, families: Collection[str]) ->
     axes |= {axis for draw in draws for axis in draw.leaf.axes}
     axes -= {node.attr for node in nodes if node.op is RANGE}
     return Quantities(spec, outline, tuple(entries), {axis: sizes[axis] for axis in sorted(axes)})
-
-
-def _resampled(draw: Draw, weights: Expr, firsts: Expr, parameter: Expr) -> Draw:
-    """Where each listed value is a node that stands for a run of whole numbers: propose some, and weigh those.
-
-    A proposal picks a node by its probability, and a number evenly from its run (Rubin's importance resampling).
-    """
-    axis, name = draw.axis, draw.leaf.attr
-    proposal = Axis(Level.INNER, 2, f"{name}_proposal")
-    first, second = (
-        apply(UNIFORM, parameter, attr=(f"{name}_{role}", union(draw.leaf.axes, [proposal]))) for role in ("u", "v")
-    )
-    at_nodes = named(f"{name}_lp", draw.logits)
-    logits = at_nodes + log(weights)
-    reached = cumulative_sum(exp(logits - reduce(ops.LOGSUMEXP, axis, logits)), axis)
-    node = named(f"{name}_node", sum_over(reached < first * reduce(ops.MAX, axis, reached), axis))
-    last = reduce(ops.MAX, axis, firsts + weights) - 1
-    values = apply(ops.FLOOR, take(firsts, axis, node) + second * take(weights, axis, node))
-    values = named(f"{name}_proposals", minimum(values, apply(ops.FLOOR, last + 0.5)))
-    ratios = substitute(draw.logits, {draw.values: values}) - take(at_nodes, axis, node)
-    return Draw(draw.leaf, proposal, tidy(values), tidy(ratios))

@@ -20,6 +20,16 @@ from crossbayes.ir.spec import Site, Spec
 from crossbayes.language.missing import PartlyKnown
 
 
+class Search(NamedTuple):
+    """A loop, at the end of which the first state is the draw."""
+
+    states: tuple[Expr, ...]
+    starts: tuple[Expr, ...]
+    updates: tuple[Expr, ...]
+    """They are assigned in turn, so each uses the states only through values that have names."""
+    steps: int
+
+
 class Draw(NamedTuple):
     """How to draw a discrete variable, given the parameters and the draws before it."""
 
@@ -31,6 +41,14 @@ class Draw(NamedTuple):
     """Along `axis`. For a chain it is a `FORWARD` node, and the path is drawn backwards from the last step."""
     earlier: Expr | None = None
     """For a chain, the same values along the axis of the step before."""
+    search: Search | None = None
+    """Where the values are too many to list, this takes the place of `values` and `logits`."""
+
+    @property
+    def roots(self) -> tuple[Expr, ...]:
+        if self.search:
+            return *self.search.starts, *self.search.updates
+        return self.values, self.logits, *([] if self.earlier is None else [self.earlier])
 
     def map(self, function: Callable[[Expr], Expr]) -> "Draw":
         earlier = None if self.earlier is None else function(self.earlier)
