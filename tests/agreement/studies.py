@@ -15,7 +15,7 @@ from crossbayes import language as cb
 from crossbayes.agreement import against
 from crossbayes.agreement.decision import ENOUGH_ESS, decide
 from crossbayes.agreement.evidence import Reference, compare_pair, fit_on
-from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.modes import missed_mode
 from crossbayes.agreement.verdicts import LEVEL
 from crossbayes.models.bags.agreement import bag_probe, paper_workload
 from crossbayes.models.bags.sweep import paper_runs

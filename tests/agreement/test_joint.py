@@ -8,7 +8,7 @@ from crossbayes import language as cb
 from crossbayes.agreement import Target, against, agree
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Reference, compare_pair
-from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.modes import missed_mode
 from crossbayes.math import exp, where
 from crossbayes.results.draws import SampledPosterior
 from tests.agreement.faults import Fault

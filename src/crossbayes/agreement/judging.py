@@ -7,7 +7,7 @@ import numpy as np
 
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import compare_pair, divergences, draws_of, fit_on
-from crossbayes.agreement.jumps import missed_mode
+from crossbayes.agreement.modes import missed_mode
 from crossbayes.agreement.outside import Draws, from_written, read_written
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.rounding import Rounding
@@ -52,7 +52,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
         name, ours = _long_run(problem, settings, report)
         subject = f"{subject} and {name}"
         evidence = compare_pair(written, _rounded(ours, names, roundings), only_given=True)
-        if mode := missed_mode(ours, ours.settings.seed):
+        if mode := missed_mode(ours, ours.settings.seed, report.unchecked):
             unreliable = f"{name} misses {mode}, so it is no reference"
         elif divergent := divergences(ours.diverging):
             unreliable = f"{name} is no reference, since {divergent}"

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from crossbayes.agreement.calibration import calibrate, check_simulations, obstacle_to_calibration
 from crossbayes.agreement.decision import decide
 from crossbayes.agreement.evidence import Evidence, Reference, compare_pair, draws_of, fit_on, setting_of
-from crossbayes.agreement.jumps import missed_mode
 from crossbayes.agreement.mixing import Mixing
+from crossbayes.agreement.modes import missed_mode
 from crossbayes.agreement.outside import from_written, read_draws
 from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.report import Check, Finding, Report
@@ -168,6 +168,7 @@ class _Compared(NamedTuple):
     errors: dict[Target, Exception]
     showcase: Showcase | None
     mixing: dict[str, Mixing]
+    unchecked: list[str]
 
 
 def _check_posteriors(
@@ -196,6 +197,7 @@ def _check_posteriors(
                 evidence[subject] += fits
             for name, mixing in compared.mixing.items():
                 report.mixing.setdefault(name, []).append(mixing)
+            report.unchecked += [each for each in compared.unchecked if each not in report.unchecked]
             errors, report.showcase = compared.errors | errors, compared.showcase
             advance(prod(case.problem.shape))
     report.evidence = dict(evidence)
@@ -242,6 +244,7 @@ def _compare(
     posteriors: dict[str, SampledPosterior] = {}
     evidence: dict[str, list[Evidence]] = {}
     errors: dict[Target, Exception] = {}
+    unchecked: list[str] = []
     for target in targets if reference else (target for target in targets if target != EXACT):
         try:
             posterior = _relabelled(draws_of(fit_on(case.problem, target.configure(settings))), case)
@@ -261,20 +264,20 @@ def _compare(
             evidence[f"{name} and {_PUBLISHED}"] = compare_pair(posterior, published, case.name, only_given=True)
     elif not reference and len(posteriors) > 1:
         # If the samplers agree, what one misses they all miss.
-        modes = ((name, missed_mode(each, settings.seed)) for name, each in list(typical.items())[:1])
+        modes = ((name, missed_mode(each, settings.seed, unchecked)) for name, each in list(typical.items())[:1])
         doubt = next((f"{name} misses {mode}" for name, mode in modes if mode), "")
         for (one, first), (other, second) in combinations(posteriors.items(), 2):
             fits = compare_pair(first, second, case.name)
             evidence[f"{one} and {other}"] = [replace(fit, doubt=doubt or fit.doubt) for fit in fits]
     mixing = {name: Mixing.of(each) for name, each in posteriors.items() if name != str(EXACT)}
     if not show:
-        return _Compared(evidence, errors, None, mixing)
+        return _Compared(evidence, errors, None, mixing, unchecked)
     shown: dict[str, Posterior] = dict(typical)
     if reference:
         shown[str(EXACT)] = reference.exact[index] if index else reference.exact
     spec, label = case.problem.spec, Evidence(case.name, setting_of(case.problem, index)).label
     names = [site.name for site in (*spec.parameters, *spec.discretes)]
-    return _Compared(evidence, errors, Showcase(label, shown, names), mixing)
+    return _Compared(evidence, errors, Showcase(label, shown, names), mixing, unchecked)
 
 
 def _relabelled(posterior: SampledPosterior, case: Case) -> SampledPosterior:
