@@ -116,6 +116,21 @@ def test_the_centred_eight_schools(mean, spread, log_prior):
     assert is_answered(schools_case(m, log_prior, EFFECTS, ERRORS, graded(5, 2, -1e6, 1e6)))
 
 
+@pytest.mark.ci
+def test_the_stated_error_holds_where_a_funnel_has_a_wide_mouth():
+    """The lattice leans, so it resolves the light tails of the mean far worse than the bulk."""
+    y = np.array([4.15045848, 4.59893693, 5.43957186, 3.93967079, 4.74278031, 4.15137899, 6.903818, 2.52196271])
+    errors = np.array([0.39233079, 0.38566942, 0.78181902, 0.19813491, 0.87614118, 0.51167764, 1.86921794, 1.95383296])
+    m = schools(Normal(loc=0, scale=20), HalfCauchy(scale=6.21893552277), centred=True)
+
+    def log_prior(a, b):
+        return normal(a, 0, 20) + stats.halfcauchy.logpdf(b, 0, 6.21893552277)
+
+    case = schools_case(m, log_prior, y, errors, graded(4.3, 0.05, -240, 240))
+    posterior = infer(m, case.data, Settings(backend="exact"))
+    assert abs(posterior.log_evidence - case.brute_force()[0]) < posterior.error < 1e-5
+
+
 @pytest.mark.parametrize("centred", [True, pytest.param(False, marks=pytest.mark.ci)])
 def test_members_that_agree_far_from_the_prior_of_their_mean(centred):
     """A large spread explains them. A small one does far better, with the mean 8 standard deviations out."""

@@ -14,11 +14,9 @@ from numpy.polynomial import legendre
 
 from crossbayes.backends.exact.budget import MAX_VALUES
 from crossbayes.backends.exact.search import Boxes, Domain, greatest, joined, rows
-from crossbayes.backends.exact.trapezoid import Frame, choose, normalised
+from crossbayes.backends.exact.trapezoid import MAX_ERROR, Frame, choose, normalised
 from crossbayes.ir.arrays import Array
 
-MAX_ERROR = 1e-4
-"""An integral with a greater relative error is refused."""
 ORDERS = (13, 9, 7)
 """The nodes along each side of a box, by the number of variables."""
 _TOLERANCES = (1e-10, 1e-6, 1e-5)

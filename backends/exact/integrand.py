@@ -9,13 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from crossbayes.backends.exact.budget import USE_A_SAMPLER, Budget, operations
-from crossbayes.backends.exact.cubature import MAX_ERROR, Cubature, CubatureSolver, nodes_in
+from crossbayes.backends.exact.cubature import Cubature, CubatureSolver, nodes_in
 from crossbayes.backends.exact.layout import RESOLUTION, Block, Placement, arrange, place, placed
 from crossbayes.backends.exact.search import Bounds, Boxes, BoxSearch, Domain, whole_range
 from crossbayes.backends.exact.slopes import ANYTHING, centre_of, mean_value_form, with_linear_parts_gathered
 from crossbayes.backends.exact.structure import is_concave
 from crossbayes.backends.exact.trapezoid import (
     COARSE,
+    MAX_ERROR,
     ROUGH,
     Frame,
     Lattice,

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbayes.backends.exact.budget import Budget, TooCostlyError, operations
-from crossbayes.backends.exact.cubature import MAX_ERROR
 from crossbayes.backends.exact.integrand import NO_PROBABILITY, Integrand, Rule
 from crossbayes.backends.exact.layout import Block, Placement
 from crossbayes.backends.exact.member_bounds import plate_bounds
 from crossbayes.backends.exact.scans import lesser_peaks, other_modes, variables_to_scan
 from crossbayes.backends.exact.search import Bounds, Boxes
-from crossbayes.backends.exact.trapezoid import COARSE, FINE, Frame, Lattice, Ticks, Trapezoid, normalised
+from crossbayes.backends.exact.trapezoid import COARSE, FINE, MAX_ERROR, Frame, Lattice, Ticks, Trapezoid, normalised
 from crossbayes.backends.exact.widths import has_wide_basins
 from crossbayes.errors import FitError
 from crossbayes.inference.problem import Problem

@@ -18,6 +18,9 @@ from scipy.special import sici
 from crossbayes.backends.exact.budget import MAX_VALUES
 from crossbayes.ir.arrays import Array
 
+MAX_ERROR = 1e-4
+"""An integral with a greater relative error is refused."""
+
 _STRETCH = 3.0
 _FURTHEST = 36.0
 _MAX_NODES = (1, 20_000, 400_000, 3_000_000)
@@ -230,7 +233,11 @@ class TrapezoidSolver:
         state = self.init(start)
         while not self.terminate(state) and (following := self.step(state)):
             state = following
-        return Trapezoid(state.lattice, state.weights, state.log_integral, state.error, self.terminate(state))
+        error, converged, count = state.error, self.terminate(state), len(start.ticks)
+        if count > 1 and self.tolerance != ROUGH:
+            error += sum(_aliasing_by_line(state.weights, axis, count, state.matters) for axis in range(-count, 0))
+            converged = converged and error < MAX_ERROR
+        return Trapezoid(state.lattice, state.weights, state.log_integral, error, converged)
 
     def init(self, lattice: Lattice, *, located: bool = False) -> _State:
         count = len(lattice.ticks)
@@ -317,9 +324,24 @@ def _profile(weights: Array, axis: int, variables: int, matters: Array) -> Array
 
 def _aliasing(weights: Array, axis: int, variables: int, matters: Array) -> float:
     """The rule's error is the integrand's Fourier transform at twice the Nyquist frequency."""
+    spectra = _spectra(weights, axis)
+    return float(_extrapolated(*(_total(each, variables - 1) * matters for each in spectra)).max())
+
+
+def _aliasing_by_line(weights: Array, axis: int, variables: int, matters: Array) -> float:
+    """The same, extrapolated on each line of nodes alone.
+
+    In the total, the bulk's quick decay hides that of light lines, such as those in a funnel's mouth, and the error
+    can be a hundred times the estimate. This one is mostly far too high, so it is stated but does not steer.
+    """
+    return float((_total(_extrapolated(*_spectra(weights, axis)), variables - 1) * matters).max())
+
+
+def _spectra(weights: Array, axis: int) -> list[Array]:
+    """The size of each line's transform, at the two frequencies of `_waves`."""
     lines = weights.swapaxes(axis, -1)
     parts = (lines.reshape(-1, lines.shape[-1]) @ _waves(lines.shape[-1])).T.reshape(2, 2, *lines.shape[:-1])
-    return float(_extrapolated(*(_total(np.hypot(*pair), variables - 1) * matters for pair in parts)).max())
+    return [np.hypot(*pair) for pair in parts]
 
 
 @lru_cache(maxsize=64)
