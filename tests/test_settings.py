@@ -78,4 +78,6 @@ def test_the_settings_of_nuts_come_from_each_source(folder, monkeypatch):
 def test_the_default_backend_is_exact_but_unnamed():
     unnamed = pickle.loads(pickle.dumps(Settings.load(seed=1).with_default_chains(2)))
     assert unnamed.backend == "exact" and not unnamed.names_backend
+    assert type(unnamed.backend) is type(unnamed.metric) is str  # netCDF and Dask take no subclass
+    assert not unnamed.names_metric and pickle.loads(pickle.dumps(Settings(backend="exact"))).names_backend
     assert replace(unnamed, backend="exact").names_backend and Settings.load(backend="exact").names_backend

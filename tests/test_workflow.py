@@ -11,10 +11,11 @@ import crossbayes as cb
 from crossbayes import fitting
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.verdicts import Judgement
+from crossbayes.backends.exact import budget
 from crossbayes.cli import main
 from crossbayes.errors import FitError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import load_spec
-from crossbayes.language import Bernoulli, Flat, Model, Normal
+from crossbayes.language import Bernoulli, Binomial, Flat, Model, Normal
 from crossbayes.results import diagnostics
 from crossbayes.results.draws import SampledPosterior
 
@@ -90,6 +91,30 @@ def test_a_named_backend_is_never_swapped(monkeypatch, capsys):
     monkeypatch.setenv("CROSSBAYES_BACKEND", "exact")
     assert main(FIT) == 2
     assert "Using" not in capsys.readouterr().err
+
+
+def test_the_default_leaves_exact_where_it_is_slow_unless_no_sampler_can_run(monkeypatch, capsys):
+    m, data, asked = Model(), {"y": [3, 9, 4]}, []
+    a = m.sample("a", Normal(loc=0, scale=1))
+    with m.plate("group"):
+        m.observe("y", Binomial(n=10, logit=m.sample("x", Normal(loc=a, scale=1))))
+    problem = cb.Problem(m, data)
+
+    def work(settings):
+        asked.append(settings.backend)
+        return settings.backend == "exact" and cb.solve(problem, settings)
+
+    assert fitting.on_a_suitable_backend(problem, cb.Settings(), work) and asked == ["exact"]
+    monkeypatch.setattr(budget, "QUICK_OPERATIONS", 1e4)
+    assert not fitting.on_a_suitable_backend(problem, cb.Settings(), work) and asked[-1] == "numpyro"
+    assert "Using numpyro" in (printed := capsys.readouterr().err) and "more than a few seconds" in printed
+    assert cb.infer(m, data, cb.Settings(backend="exact")).error < 1e-8 and cb.solve(problem).error < 1e-8
+
+    def none_is_installed(need):
+        raise SetupError(f"{need}, and none is installed")
+
+    monkeypatch.setattr(fitting, "installed_sampler", none_is_installed)
+    assert cb.infer(m, data).settings.backend == "exact" and "though it is slow" in capsys.readouterr().err
 
 
 def test_an_improper_posterior_is_not_handed_to_a_sampler():

@@ -7,6 +7,7 @@ from functools import lru_cache
 from math import prod
 from typing import Self
 
+from crossbayes.backend import TooSlowError, haste
 from crossbayes.errors import FitError, UnsupportedError
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes, Axis, union
@@ -18,6 +19,10 @@ MAX_OPERATIONS = 2e10
 """On single numbers. This many take a minute or two."""
 MAX_VALUES = 40_000_000
 """In one array. Quadrature holds several such arrays at once."""
+QUICK_OPERATIONS = 3e8
+"""In haste, for the integral or for any one question: a second or two."""
+_QUICK_STEPS = 4
+"""In haste, all the work together may take this many times as much. A summary takes about three."""
 
 
 class TooCostlyError(UnsupportedError, FitError):
@@ -39,6 +44,10 @@ class Budget:
         """Refuse work that is still to come, before any of it is done."""
         if values > MAX_VALUES:
             raise TooCostlyError.because(f"it would hold {values:.0e} numbers at once, which takes gigabytes")
+        if asked := haste.get():
+            most = QUICK_OPERATIONS * asked.fits
+            if self.spent + operations > most or asked.spent + operations > _QUICK_STEPS * most:
+                raise TooSlowError("it would take more than a few seconds; name the backend exact to wait for it")
         if self.spent + operations > MAX_OPERATIONS:
             raise TooCostlyError.because(f"it would take over {MAX_OPERATIONS:.0e} operations, which is minutes")
 
@@ -46,6 +55,8 @@ class Budget:
         self.require(operations)
         self.advance(int((self.spent + operations) // 1e6 - self.spent // 1e6))
         self.spent += operations
+        if asked := haste.get():
+            asked.spent += operations
 
 
 @contextmanager

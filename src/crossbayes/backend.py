@@ -1,10 +1,14 @@
 """What a backend must provide, and how one is found."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from crossbayes.errors import UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings, installed_backends
 from crossbayes.ir.arrays import Array
@@ -25,6 +29,31 @@ class Emitted(NamedTuple):
     source: str
     data: str
     suffix: str
+
+
+class TooSlowError(UnsupportedError):
+    """The work could be done, but not within the `Haste` that was asked for."""
+
+
+@dataclass(eq=False)
+class Haste:
+    """Asks a backend that counts its work to give up on what would take over a few seconds a fit."""
+
+    fits: int
+    spent: float = 0
+    """In the backend's own units."""
+
+
+haste: ContextVar[Haste | None] = ContextVar("haste", default=None)
+
+
+@contextmanager
+def in_haste(fits: int) -> Iterator[None]:
+    token = haste.set(Haste(fits))
+    try:
+        yield
+    finally:
+        haste.reset(token)
 
 
 class Backend(Protocol):

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crossbayes.backend import Density, Emitted, WritesPlainly, load_backend
+from crossbayes.backend import Density, Emitted, TooSlowError, WritesPlainly, in_haste, load_backend
 from crossbayes.codegen.names import Names
 from crossbayes.errors import FitError, FitWarning, ImproperError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import Given, load_data
@@ -50,16 +51,27 @@ def infer(
 
 
 def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[Settings], Result]) -> Result:
-    """Do the work with these settings. If they name no backend and `exact` refuses it, say so and use a sampler."""
-    try:
+    """Do the work with these settings. If they name no backend, and `exact` refuses it or is slow, use a sampler."""
+    if settings.names_backend or not problem.spec.parameters:
         return work(settings)
+    try:
+        with in_haste(prod(problem.shape)):
+            return work(settings)
+    except ImproperError:
+        raise
     except (UnsupportedError, FitError) as error:
-        if settings.names_backend or isinstance(error, ImproperError) or not problem.spec.parameters:
+        refusal, is_only_slow = str(error).partition("; choose ")[0], isinstance(error, TooSlowError)
+    try:
+        name = installed_sampler(
+            "the other choice is a sampler" if is_only_slow else f"this model needs a sampler ({refusal})"
+        )
+        note(f"Using {name}, since exact does not suit this model: {refusal}")
+        return work(replace(settings, backend=name))
+    except (SetupError, UnsupportedError) as error:
+        if not is_only_slow:
             raise
-        refusal = str(error).partition("; choose ")[0]
-    name = installed_sampler(f"this model needs a sampler ({refusal})")
-    note(f"Using {name}, since exact does not suit this model: {refusal}")
-    return work(replace(settings, backend=name))
+        note(f"Using exact, though it is slow here, since {error}")
+    return work(settings)
 
 
 def installed_sampler(need: str) -> str:

@@ -113,7 +113,7 @@ class Sampler(ABC):
         if settings.metric == "dense" and dimensions > MAX_DENSE:
             raise InputError(f"a dense metric takes up to {MAX_DENSE:,} parameters, not {dimensions:,}; use diagonal")
         values = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
-        used = replace(settings, metric=str(reshaping.settings.metric))
+        used = replace(settings, metric=reshaping.settings.metric)
         posterior = SampledPosterior(problem, used, values, np.zeros(leading, bool))
         posterior.steps = steps = np.zeros(leading, np.int32)
 

@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from numbers import Real
 from pathlib import Path
@@ -33,12 +33,9 @@ _RANGES = {
     "max_tree_depth": (1, 20),
 }
 _TUNING = ("target_accept", "max_tree_depth", "metric", "start", "without")
-
-
-class _Unnamed(str):
-    """A default that a problem may overrule. It reads as its text, and stays unnamed through `replace`."""
-
-    __slots__ = ()
+_UNNAMED = {"backend": b"exact".decode(), "metric": b"diagonal".decode()}
+"""Defaults that a problem may overrule. Each is plain text, and is told from the same text as given by its identity,
+which `replace` keeps. A literal would not do, since Python shares those."""
 
 
 @cache
@@ -54,7 +51,7 @@ def _usable_cores() -> int:
 class Settings:
     """How to run a fit. `Settings(...)` ignores the environment; `Settings.load(...)` reads it."""
 
-    backend: str = _Unnamed("exact")
+    backend: str = _UNNAMED["backend"]
     discrete: Mode = "marginalise"
     chains: int | None = None
     """None leaves it to the job: one chain a fit in a sweep, otherwise four."""
@@ -66,7 +63,7 @@ class Settings:
     """The mean acceptance probability that the warm-up tunes the step size for."""
     max_tree_depth: int = 10
     """A draw takes fewer than 2 ** max_tree_depth steps."""
-    metric: str = _Unnamed("diagonal")
+    metric: str = _UNNAMED["metric"]
     """Or "dense". Unless one is named, it is dense for a few parameters that `rotate` cannot take."""
     start: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Where every chain starts, for some parameters by name: one number, or an array with the shape of the plates."""
@@ -80,6 +77,10 @@ class Settings:
         object.__setattr__(self, "start", {name: _plain(value) for name, value in self.start.items()})
         names = _pass_names(self.without)
         object.__setattr__(self, "without", tuple(name for name in PASSES if name in names or "all" in names))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        named = {key: value for key, value in vars(self).items() if key not in _UNNAMED or value is not _UNNAMED[key]}
+        return partial(type(self), **named), ()
 
     @classmethod
     def load(cls, config: str | Path | None = None, **overrides: object) -> Self:
@@ -98,11 +99,11 @@ class Settings:
     @property
     def names_backend(self) -> bool:
         """Whether a backend was asked for, rather than left to the default."""
-        return not isinstance(self.backend, _Unnamed)
+        return self.backend is not _UNNAMED["backend"]
 
     @property
     def names_metric(self) -> bool:
-        return not isinstance(self.metric, _Unnamed)
+        return self.metric is not _UNNAMED["metric"]
 
     @property
     def tuning(self) -> dict[str, Any]:

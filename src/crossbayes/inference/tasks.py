@@ -26,7 +26,7 @@ def run_tasks(
 ) -> Generator[Result, None, None]:
     """Like `map`. Each task should use one core. With the address of a Dask scheduler, all must be picklable."""
     if scheduler:
-        yield from _on_cluster(partial(_on_one_core, function), tasks, scheduler, str(settings.backend))
+        yield from _on_cluster(partial(_on_one_core, function), tasks, scheduler, settings.backend)
         return
     with one_blas_thread():
         yield from in_threads(function, tasks, settings.jobs)

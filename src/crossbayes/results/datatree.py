@@ -74,10 +74,10 @@ class Export:
         self.groups["posterior"].attrs = {
             "inference_library": "crossbayes",
             "inference_library_version": version("crossbayes"),
-            "backend": str(settings.backend),
+            "backend": settings.backend,
             "discrete": settings.discrete,
             "seed": settings.seed,
-            **({"target_accept": settings.target_accept, "metric": str(settings.metric)} if statistics else {}),
+            **({"target_accept": settings.target_accept, "metric": settings.metric} if statistics else {}),
             **({"max_tree_depth": settings.max_tree_depth} if statistics else {}),
         }
 
