@@ -1,8 +1,9 @@
 """Large simulated samples, made and thinned as spectra, so that 85 million tokens cost no more than a thousand.
 
-python -m tests.richness.communities
+python -m tests.richness.communities [NAME TOKENS TIMES SAMPLES]
 """
 
+import sys
 from functools import cache
 
 import numpy as np
@@ -27,7 +28,7 @@ SIZES = (15_000, 1_000_000, 85_000_000)
 
 def spectrum(name, tokens, rng):
     """A sample of about so many tokens."""
-    rates, types = _rates(name)
+    rates, types = rates_of(name)
     return _drawn(stats.poisson, rates, rng.poisson(tokens * types), rng)
 
 
@@ -36,7 +37,7 @@ def thinned(whole, fraction, rng):
 
 
 @cache
-def _rates(name):
+def rates_of(name):
     """Rates, and the types at each for one token in all."""
     edges, parts = np.linspace(-5, 5, 401), []
     for share, mean, spread in COMMUNITIES[name]:
@@ -70,18 +71,24 @@ def inext(part, size):
     return part.types[0] + (unseen and unseen * -np.expm1((size - n) * np.log1p(-f1 / (n * unseen + f1))))
 
 
+def cell(name, tokens, times, number=40):
+    """The RMSE over iNEXT's, and the coverage."""
+    columns = [
+        (
+            row["predicted_low"] <= truth <= row["predicted_high"],
+            row["predicted_types"] - truth,
+            inext(part, row["at"]) - truth,
+        )
+        for truth, row, part in trials(name, tokens, times, number)
+    ]
+    held, ours, theirs = np.mean(np.square(columns), axis=0)
+    return f"{np.sqrt(ours / theirs):.2f} ({held:.0%})"
+
+
 if __name__ == "__main__":
-    for name in COMMUNITIES:
-        cells = []
-        for tokens, times in ((tokens, times) for tokens in SIZES for times in (2, 4)):
-            columns = [
-                (
-                    row["predicted_low"] <= truth <= row["predicted_high"],
-                    row["predicted_types"] - truth,
-                    inext(part, row["at"]) - truth,
-                )
-                for truth, row, part in trials(name, tokens, times, 40)
-            ]
-            held, ours, theirs = np.mean(np.square(columns), axis=0)
-            cells.append(f"{np.sqrt(ours / theirs):.2f} ({held:.0%})")
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    if sys.argv[1:]:
+        print(cell(sys.argv[1], *map(int, sys.argv[2:])))
+    else:
+        for name in COMMUNITIES:
+            cells = [cell(name, tokens, times) for tokens in SIZES for times in (2, 4)]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)

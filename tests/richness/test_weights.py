@@ -11,7 +11,7 @@ from crossbayes.models.bags.richness import fit
 from crossbayes.models.bags.richness.choice import shares_and_evidence
 from crossbayes.models.bags.richness.evidence import UrnLikelihood
 from crossbayes.models.bags.richness.forecast import LEVELS, Forecast, mixture
-from crossbayes.models.bags.richness.smooth import Binned, Prior, fit_curves
+from crossbayes.models.bags.richness.smooth import Binned, Prior, fit_curves, own_prior
 from tests.richness import communities, oracles, peer
 from tests.richness.test_fit import sample, words
 
@@ -76,6 +76,17 @@ def test_intervals_hold_on_a_million_tokens(name):
     widths = np.array([row["predicted_high"] - row["predicted_low"] for _, row, _ in trials])
     assert sum(row["predicted_low"] <= truth <= row["predicted_high"] for truth, row, _ in trials) >= 16
     assert widths.mean() < 10 * np.sqrt(np.mean(errors**2))  # 4 times is ideal
+
+
+def test_the_search_for_a_curve_does_not_stall_on_millions_of_types():
+    rates, types = communities.rates_of("deep genome with errors")
+    bags, counts = np.mgrid[:40, 1:120]
+    seen = np.random.default_rng(0).poisson(85e6 * types @ stats.poisson.pmf(counts[0], rates[:, None] / 4), bags.shape)
+    binned = Binned.of(Spectra.from_entries(bags.ravel(), counts.ravel(), seen.ravel(), len(bags)))
+    *_, (tried, roughest, _) = fit_curves(binned, own_prior(binned))
+    misfit = ((roughest.expected - binned.types[tried]) ** 2 / roughest.expected.clip(1)).sum(axis=1)
+    assert len(tried) == len(bags)
+    assert misfit.max() < stats.chi2.isf(1e-3, np.count_nonzero(binned.types[0]))
 
 
 def test_the_interval_never_falls_as_the_size_grows():

@@ -34,7 +34,9 @@ _SLOPE, _CURVATURE = 0.2, 0.15
 """The prior mean of a bag's own curve falls by these, as that of a wide lognormal does."""
 _GIVE_UP = 2.0
 """A rougher curve is not tried once the log evidence has fallen this far from its best."""
-_SINGLE_COUNTS = 9
+_SHARP_FROM = 50_000
+"""With this many types the likelihood is a narrow ridge, along which scoring from the prior mean stalls."""
+_SINGLE_COUNTS, _EM_STEPS = 9, 50
 _MAX_STEPS, _MAX_HALVINGS, _CONVERGED = 100, 12, 0.01
 
 
@@ -245,6 +247,11 @@ def _mode(binned: Binned, mean: Array, covariance: Array) -> tuple[Curves, Array
 
     moving, weights = np.arange(len(mean)), np.zeros_like(mean)
     abundance, height = evaluate(moving, weights)
+    if len(sharp := np.flatnonzero(binned.types.sum(axis=1) >= _SHARP_FROM)):
+        start = _weights_near_data(binned.select(sharp), mean[sharp], covariance)
+        tried, reached = evaluate(sharp, start)
+        bags = sharp[better := reached > height[sharp]]
+        weights[bags], abundance[bags], height[bags] = start[better], tried[better], reached[better]
     for _ in range(_MAX_STEPS):
         now = Curves(binned, covariance, abundance[moving])
         jacobian, cross, residual = now.linearised()
@@ -265,6 +272,16 @@ def _mode(binned: Binned, mean: Array, covariance: Array) -> tuple[Curves, Array
         if not len(moving := moving[height[moving] - before > _CONVERGED * fraction[moving]]):
             break
     return Curves(binned, covariance, abundance), height
+
+
+def _weights_near_data(binned: Binned, mean: Array, covariance: Array) -> Array:
+    """A start for `_mode`: the smoothest curve that expects the same counts as a few steps of EM from the mean."""
+    abundance, seen = np.exp(mean), binned.chances.sum(axis=0)
+    for _ in range(_EM_STEPS):
+        abundance = abundance * (binned.types / (abundance @ binned.chances.T + 1e-100) @ binned.chances) / seen
+    jacobian, _, residual = Curves(binned, covariance, abundance).linearised()
+    departure = np.log(abundance + 1e-200) - mean
+    return np.asarray((np.linalg.solve(residual, jacobian @ departure[:, :, None]) * jacobian).sum(axis=1))
 
 
 def _quantiles(new: Array, doubt: Array, noise: Array, more: Array) -> Array:
