@@ -50,7 +50,6 @@ SETTLED = {
     "sums both ways": beside(SITES, BEETLES, "Total,S / 16,3 / 9,3 / 9,4") + " / Total,21,8,3,2,34,4",
     "measurements": beside(SITES, "elevation_masl,trapDays,Soil pH / 820,14,5 / 1140,14,6 / 1510,21,7", BEETLES),
     "a depth of zero": beside(SITES, "depth / 0 / 0 / 5", BEETLES),
-    "unknown before known": beside(SITES, "moss,year / 12,2019 / 25,2019 / 8,2020", BEETLES),
     "unknown before text": beside(SITES, "SubsDens,Shrub / 39.1,Few / 54.9,None / 46.2,Many", BEETLES),
     "a text column called type": beside(SITES, "type / wood / wood / bog", BEETLES),
     "effort": beside(SITES, "n_traps / 4 / 4 / 6", BEETLES),
@@ -110,6 +109,9 @@ ONE_BAG = {
         "cloneId,cloneCount / 0,20.0 / 1,3.0 / 2,1.0 / 3,1.0",
         "cloneFraction,minQualCDR1,minQualCDR2,minQualCDR3 / .8,,,38 / .12,,,37 / .04,,,30 / .04,,,35",
     ),
+    "a word list with other numbers": beside(
+        "word,letters / the,3 / all,3 / year,4 / total,5", ["frequency", *CLONES], "Rang / 1 / 2 / 3 / 3"
+    ),
     "sums below a list": "species,count / oak,20 / ash,3 / elm,1 / yew,1 / N,25 / S,4",
     "AntConc": beside("Rank,Word / 1,the / 2,all / 3,year / 4,total", ["Freq", *CLONES], "Range / 4 / 2 / 1 / 1"),
     "quanteda": beside(
@@ -135,6 +137,7 @@ TWO_READINGS = {
     "sums that are out of date": (beside(SITES, BEETLES, "N,S / 17,4 / 9,3 / 9,4"), "--ignore N --ignore S"),
     "reads before filtering": (beside(SITES, BEETLES, "total_reads / 20 / 11 / 9"), "--ignore total_reads"),
     "beyond a known name": (beside(SITES, "Moss,Year / 2,2019 / 5,2019 / 3,2020", BEETLES), "--ignore Moss"),
+    "cut off from the rest": (beside(SITES, "moss,year / 12,2019 / 25,2019 / 8,2020", BEETLES), "--ignore moss"),
     "a name with a unit": (beside(SITES, "Böe (km/h) / 12 / 7 / 9", BEETLES), "--ignore 'Böe (km/h)'"),
     "sums in German": (
         beside(SITES, BEETLES, "Individuen,Arten / 16,3 / 9,3 / 9,4"),
@@ -194,6 +197,10 @@ def test_each_reading_is_shown_with_options_that_pick_it(saved, name):
         "site,species / a,wren / a,rook / b,wren / b,jay",
         "site,species,present / a,wren,1 / a,rook,0 / b,wren,1",
         "site,species,count / a,wren,1 / a,rook,1 / b,wren,1 / b,jay,1",
+        "species,count / wren,1 / rook,1 / jay,1",
+        "species / wren / rook / jay",
+        "site,wren,rook / a,1,0 / b,0,1",
+        beside("site,Tiefe / a,4 / b,0 / c,9", [",".join("opqrstuvw"), *[",".join("111111110")] * 3]),
         "species,n_sites / wren,9 / rook,2 / jay,1",
         "species,meadow,wood / sampling units,40,25 / wren,31,20 / rook,1,0",
         "species,meadow,wood / T,40,25 / wren,31,20 / rook,1,0",
@@ -257,6 +264,7 @@ def test_a_measurement_named_like_a_species_is_asked_about(name, values, sign):
         ("chapter,cat,year,dog,time / 1,1,1,5,0 / 2,0,2,3,1", [7, 6]),
         ("document,year,the,of,cat / a,1851,9,4,1 / b,1859,12,2,0", [14, 14]),
         ("site,Oak,Ash,Yew,Unidentified sp. / A,5,1,1,2 / B,3,0,1,1", [9, 5]),
+        ("type,skewed,even / a,20,9 / b,1,9 / c,1,8 / d,0,9", [22, 35]),
         ("count / 40 / 31 / 9 / 5 / 3 / 2 / 1 / 1", [92]),
         ("species,a,b / Éperlan,12,2 / cod,3,0 / eel,1,1 / ling,0,1", [16, 4]),
         ("species,a,b / Poa annua,2,2 / Poa alpina,3,0 / Bellis perennis,1,1 / Cyperaceae,9,7", [15, 10]),
@@ -266,9 +274,57 @@ def test_clean_tables_near_the_doubtful_ones_are_read(read, text, tokens):
     assert read(text).spectra.tokens.tolist() == tokens
 
 
-def test_an_array_of_presence_and_absence_is_refused():
-    with pytest.raises(InputError, match="incidence"):
-        read_counts(np.array([[1, 0, 1], [1, 1, 0]]))
+@pytest.mark.parametrize("source", [np.array([[1, 0, 1], [1, 1, 0]]), [[1, 0, 1], [1, 1, 0]], {"a": [1, 0, 1]}])
+def test_presence_and_absence_from_python_need_the_word_that_they_are_counts(source):
+    with pytest.raises(InputError, match=r"incidence.*count_column"):
+        read_counts(source)
+    assert lists(read_counts(source, count_column="*"))[0] == [1, 1]
+
+
+def community(names, seed=0):
+    """Twelve sites, with clumped types of unlike abundance."""
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.lognormal(1, 1.3, len(names)) * rng.gamma(2, 0.5, (12, len(names))))
+    return pd.DataFrame(counts, pd.Index([f"P{i}" for i in range(12)], name="site"), pd.Index(names, name="species"))
+
+
+BINOMIALS = [f"{genus} {epithet}" for genus in TREES.columns for epithet in ("alba", "nigra", "rubra")]
+
+
+@pytest.mark.parametrize("values", [[0, 3, 7, 12, 0, 4, 22, 9, 1, 16, 2, 8], [0, 1] * 6])
+@pytest.mark.parametrize("names", [BINOMIALS, [f"sp{i}" for i in range(20)], [name.upper() for name in TREES.columns]])
+def test_a_measurement_with_zeros_is_known_by_the_form_of_its_name(names, values):
+    clean = community(names)
+    with pytest.raises(InputError, match=r"'Hang' may not hold counts: .*unlike the rest"):
+        read_counts(clean.assign(Hang=values))
+    assert read_counts(clean).spectra.tokens.tolist() == clean.sum(axis=1).tolist()
+
+
+def test_a_trait_among_bags_is_known_by_its_numbers():
+    table = community(BINOMIALS).T.iloc[:, :4].set_axis(["gut", "skin", "soil", "reef"], axis=1)
+    with pytest.raises(InputError, match="'legs' may not hold counts: the numbers vary less"):
+        read_counts(table.assign(legs=np.arange(30) % 7 + 2))
+
+
+def test_a_rare_type_a_lump_and_a_blank_sample_may_come_last_under_any_name():
+    rare, common = np.eye(30, dtype=int)[3], np.arange(12) % 4
+    clean = community(BINOMIALS)
+    for table in (clean.assign(Carex=rare[:12]), clean.assign(Unidentified=common), clean.T.assign(Blank=rare)):
+        assert read_counts(table).spectra.tokens.sum() == table.to_numpy().sum()
+
+
+def test_a_code_that_is_also_a_heading_is_counted_among_codes():
+    table = community([first + second for first in "CEFSTU" for second in "abcdejk"])  # with `Fj` and `Se`
+    assert read_counts(table).spectra.tokens.tolist() == table.sum(axis=1).tolist()
+
+
+def test_a_list_without_rare_types_is_asked_about():
+    stems, girth = [1, 1, 2, 9, 1, 30, 4, 1, 2, 1], [31, 12, 55, 40, 18, 77, 23, 9, 46, 60]
+    with pytest.raises(InputError, match="'girth' may not hold counts"):
+        read_counts(pd.DataFrame({"species": TREES.columns, "girth": girth}))
+    with pytest.raises(InputError, match="--count-column stems"):
+        read_counts(pd.DataFrame({"site": "A", "species": TREES.columns, "stems": stems, "value": girth}))
+    assert read_counts(pd.DataFrame({"species": TREES.columns, "stems": stems})).spectra.tokens.tolist() == [52]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def read_counts(
         bag_column: The columns that together name a bag. Here and below, give one or a list, each as a name, a
             number from 1, a range `"first..last"` or a pattern such as `"*_num"`.
         type_column: The columns that together name a type; in a spectrum, the column of numbers of types.
-        count_column: The column of counts, or all such columns of a wide table.
+        count_column: The column of counts, or all such columns of a wide table. `"*"` says that a table, an array
+            or a list of 0 and 1 holds counts.
         ignore: Columns to leave out, or the labels of rows.
 
     >>> read_counts({"north": [10, 1, 1], "south": [4, 4]}).describe()
@@ -63,7 +64,8 @@ def read_counts(
     if layout is not None and layout not in LAYOUTS:
         raise InputError(f"there is no layout {layout!r}; choose from {', '.join(LAYOUTS)}")
     options = Options(layout, _texts(bag_column), _texts(type_column), _texts(count_column), _texts(ignore), group)
-    wanted = [*options.named, *options.ignore]
+    are_counts = options.count_column == ("*",)  # which can be said of a list or an array too
+    wanted = [*(options.bag_column + options.type_column if are_counts else options.named), *options.ignore]
     if isinstance(source, Counts) and not wanted and (group is None or source.groups is not None):
         return source
     if isinstance(source, str | os.PathLike):
@@ -75,7 +77,7 @@ def read_counts(
     elif isinstance(source, Spectra):
         counts = Counts(tuple(str(number) for number in range(1, len(source) + 1)), source, layout="spectrum")
     else:
-        counts = read_object(source, layout)
+        counts = read_object(source, layout, are_counts=are_counts)
     return _noting_empty_bags(counts)
 
 

@@ -1,6 +1,7 @@
 """Find a table's header, and give each column a role by its name or by the user's word."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -58,16 +59,18 @@ def split_header(sheet: Sheet, options: Options, *, has_header: bool = False) ->
 def _roles(table: Table) -> list[Role | None]:
     """A name loses its meaning among others of its kind, and the user's word overrules it.
 
-    So `N` is one of the letters `A` to `Z`, `year` one of a text's words, and `count_2019` one of a series.
+    So `N` is one of the letters `A` to `Z`, `SE` one of the codes round it, `year` one of a text's words, and
+    `count_2019` one of a series.
     """
     roles, names, unexplained = list(table.roles), table.names, table.unexplained
-    letters = 2 * sum(len(names[c]) == 1 and names[c].isalpha() for c in unexplained) > len(unexplained)
+    lengths = Counter(len(names[column]) for column in unexplained)
     words = len(unexplained) > 1 and table.of_words and not table.having("type", numeric=False)
     for column, (name, numbered) in enumerate(zip(names, in_series(names), strict=True)):
         if roles[column] and column and table.numeric[column] and not table.is_fractional(column):
-            among = words and unexplained[0] < column < unexplained[-1]
-            is_word = among or (words and name.isalpha() and (column > unexplained[0] or table.has_zero(column)))
-            if is_word or (letters and len(name) == 1) or (numbered and roles[column] == "count"):
+            inside = bool(unexplained) and unexplained[0] < column < unexplained[-1]
+            is_code = len(name) <= (3 if inside else 1) and 2 * lengths[len(name)] > len(unexplained)
+            is_word = words and (inside or (name.isalpha() and (column > unexplained[0] or table.has_zero(column))))
+            if is_code or is_word or (numbered and roles[column] == "count"):
                 roles[column] = None
     for role, columns in table.given.items():
         if columns:

@@ -5,12 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.layouts import role_of
-from crossbayes.models.bags.counts.margins import falls, style_of
+from crossbayes.models.bags.counts.layouts import role_of, style_of
 from crossbayes.models.bags.counts.table import SAMPLED_ROWS, Matrix, Table
 
-MIN_ONES = 4
-"""Fewer counts than this may all be 1 by chance."""
 MIN_TYPES = 8
 """A shorter list says too little about its first number."""
 _NAME_THEM = "If these are counts, name their columns with --count-column"
@@ -25,9 +22,17 @@ def incidence_error(source: str, evidence: str, remedy: str = "") -> InputError:
 
 
 def refuse_ones(table: Table, counts: Matrix) -> None:
-    """Refuse counts that are all 0 or 1, unless the user has named their columns."""
-    if counts.max() == 1 and counts.sum() >= MIN_ONES and not table.given["count"]:
+    """Refuse counts that are all 0 or 1, or a block that is so between its ends, unless the user has named them."""
+    if table.given["count"]:
+        return
+    if counts.max() == 1:
         raise incidence_error(table.body.name, "every value is 0 or 1", _NAME_THEM)
+    for rows in (counts, counts.T) if counts.ndim == 2 else ():
+        inner = np.flatnonzero(rows.max(axis=1) <= 1)
+        # Were these tokens, so many pairs of them would be expected to share a cell.
+        pairs = ((ones := rows[inner].sum(axis=1)) @ (ones - 1)) / (2 * rows.shape[1])
+        if pairs > 7 and np.ptp(inner) + 1 == len(inner) > len(rows) / 2:
+            raise incidence_error(table.body.name, "every value is 0 or 1, except at the table's edge", _NAME_THEM)
 
 
 def refuse_marks(table: Table) -> None:
@@ -73,7 +78,7 @@ def _unlabelled_units(types: list[str], bags: Sequence[Matrix]) -> str | None:
         "it is the same in every bag": len(bags) > 1 and np.ptp(units) == 0 and units.sum() >= 20,
         "several types reach it": reached > len(bags) and units.min() >= 10 and 1 in rest,
         "the rest rise": (np.diff(rest) >= 0).all() and len(set(rest.tolist())) > 3,
-        "the rest are in no order": nameless and len(rest) >= 15 and not falls(rest),
+        "the rest are in no order": nameless and len(rest) >= 15 and not _falls(rest),
         "its label is unlike the rest": len(styles) == 1 and style_of(types[0]) not in styles,
     }
     found = [sign for sign, shown in signs.items() if shown]
@@ -89,3 +94,8 @@ def refuse_nested_clades(table: Table, types: list[str]) -> None:
                 f"{table.body.name}: {parent!r} includes {name!r}, so the same tokens are counted at several ranks; "
                 "keep the rows of one rank"
             )
+
+
+def _falls(counts: Matrix) -> bool:
+    """Whether a list is sorted by abundance, at least roughly."""
+    return bool(np.ptp(counts) == 0 or np.corrcoef(np.arange(len(counts)), np.log1p(counts))[0, 1] < -0.5)

@@ -56,7 +56,14 @@ _MEASURE = re.compile(r"\s*[(\[].*[)\]]$|[\s_.](m|cm|mm|km|m2|ha|c)$", re.IGNORE
 _NUMBERED = re.compile(r"([a-z]+)(?:[\s_.-]*\d+|[\s_.-]+[a-z])", re.IGNORECASE)
 _MAY_BE_TOTAL = re.compile(_WHOLE_NAMES["total"].replace(" ", "|"), re.IGNORECASE)  # only saves time
 _OF_TEXTS = {"the", "and", "chapter", "doc", "docid", "document", "text", "word", "words", "lemma", "token", "term"}
-_TAXON = re.compile(r"[ACGTN]{20,}|[0-9a-f]{32}|[dk]__.*|.*(aceae|idae|[ ._]spp?\.?)")
+_TAXON = re.compile(
+    r"[ACGTN]{20,}|[0-9a-f]{32}|[dk]__.*|.*(aceae|idae|[ ._]spp?\.?)"
+    r"|(?i:un(id|known|det|class|assign)|indet|other).*"
+)
+_STYLES = [
+    re.compile(style)
+    for style in (r"\d+$", r".*\d", r"[A-Z][a-z-]+[ ._][a-z]", r".*[_.(\[]", r"[A-Z]{2,}$", r"[A-ZÀ-Þ]", "")
+]
 
 
 def role_of(name: str) -> Role | None:
@@ -88,9 +95,19 @@ def role_of_labels(labels: list[str]) -> Role | None:
     return "type" if 2 * types > len(labels) else None
 
 
+def stem_of(name: str) -> str:
+    """The same for names that differ only in their digits, as `OTU_1` and `OTU_2` do."""
+    return re.sub(r"\d+", "0", name)
+
+
+def style_of(name: str) -> int:
+    """The same for names of one form: `12`, `F21a`, `Acer rubrum`, `depth_m`, `ACRU`, `Carabus` or `oak`."""
+    return next(number for number, style in enumerate(_STYLES) if style.match(name))
+
+
 def in_series(names: list[str]) -> list[bool]:
-    """Which names differ from another only in their digits, as `OTU_1` and `OTU_2` do."""
-    stems = [re.sub(r"\d+", "0", name) for name in names]
+    """Which names are numbered, and share their stem with another."""
+    stems = list(map(stem_of, names))
     sizes = Counter(stems)
     return [sizes[stem] > 1 and "0" in stem for stem in stems]
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.incidence import (
-    MIN_ONES,
     incidence_error,
     refuse_nested_clades,
     refuse_ones,
@@ -45,8 +44,7 @@ def read_long(table: Table) -> Counts:
         pair, cells = paired(bag, types), Cells(bag, types, counts)
         notes += spellings + _check_repeats(table, pair, counts)
         bag, counts = bag[np.unique(pair, return_index=True)[1]], np.bincount(pair, counts).astype(np.int64)
-        if len(counts) > types.max() + 1:  # the bags share types
-            refuse_ones(table, counts)
+    refuse_ones(table, counts)
     columns = table.account([*bags, *kinds, count], bags=bags or _ONE_BAG, types=kinds or "the rows", counts=[count])
     spectra = Spectra.from_entries(bag, counts, 1, len(labels))
     return Counts(labels, spectra, groups, "long", tuple(notes), columns, cells)
@@ -78,7 +76,7 @@ def read_tokens(table: Table) -> Counts:
     types, notes = _type_codes(table, kinds)
     notes += _skipped(table, blank, "with no type")
     _, first, counts = np.unique(paired(bag, types)[~blank], return_index=True, return_counts=True)
-    if len(table.names) > 1 and len(counts) >= MIN_ONES and counts.max() == 1 and table.options.layout is None:
+    if counts.max(initial=0) == 1 and table.options.layout is None:
         remedy = "If each row is one token, give --layout tokens"
         raise incidence_error(table.body.name, "it has no counts, and lists no type twice in a bag", remedy)
     cells = Cells(bag[~blank][first], types[~blank][first], counts)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbayes.errors import InputError
-from crossbayes.models.bags.counts.incidence import MIN_ONES, incidence_error
+from crossbayes.models.bags.counts.incidence import incidence_error
 from crossbayes.models.bags.counts.layouts import role_of
 from crossbayes.models.bags.counts.record import Cells, Counts
 from crossbayes.partitions.spectra import Spectra
@@ -49,8 +49,11 @@ def as_frame(source: Any, *, is_table: bool = False) -> Any | None:
         raise InputError(f"the columns do not make a table: {error}") from error
 
 
-def read_object(source: Any, layout: str | None) -> Counts:
-    """One bag, or a sequence or mapping of bags. A bag is its counts, its tokens, or a mapping from type to count."""
+def read_object(source: Any, layout: str | None, *, are_counts: bool) -> Counts:
+    """One bag, or a sequence or mapping of bags. A bag is its counts, its tokens, or a mapping from type to count.
+
+    `are_counts` is the caller's word that they are not incidence data.
+    """
     if hasattr(source, "toarray"):
         source = source.toarray()
     if not isinstance(source, Iterable) or isinstance(source, bytes) or getattr(source, "ndim", 1) == 0:
@@ -73,20 +76,20 @@ def read_object(source: Any, layout: str | None) -> Counts:
     if len(bags) > 1 and layout == "long":
         raise InputError("a long table must be a DataFrame, or rows of (bag, type, count)")
 
-    if len(bags) > 1 and layout not in ("spectrum", "tokens") and _is_presence_matrix(source):
-        raise incidence_error("the array", "every value is 0 or 1", "If these are counts, pass a list for each bag")
-
     entries = [_entries(label, bag, layout) for label, bag in bags.items()]
     counts, frequencies, layouts = zip(*entries, strict=True)
-    if layout is None and layouts[0] != "tokens" and not isinstance(next(iter(bags.values())), Mapping):
+    joined = np.concatenate(counts)
+    if not are_counts and layouts[0] not in ("spectrum", "tokens") and set(np.unique(joined)) == {0, 1}:
+        raise incidence_error("the input", "every value is 0 or 1", "If these are counts, pass count_column='*'")
+    if not (are_counts or layout) and layouts[0] != "tokens" and not isinstance(next(iter(bags.values())), Mapping):
         rising = all(len(bag) >= 10 and bag[0] == bag.max() and (np.diff(bag[1:]) >= 0).all() for bag in counts)
         if rising and len(set(counts[0].tolist())) > 4:
             evidence = "the first number is the largest, as a number of sampling units is, and the rest rise"
             raise incidence_error("the list", evidence, "If these are counts, pass layout='bags-in-rows'")
     owners = np.repeat(np.arange(len(bags)), [len(bag) for bag in counts])
-    spectra = Spectra.from_entries(owners, np.concatenate(counts), np.concatenate(frequencies), len(bags))
+    spectra = Spectra.from_entries(owners, joined, np.concatenate(frequencies), len(bags))
     types = _type_numbers(list(bags.values()), layouts)
-    cells = None if types is None else Cells(owners, types, np.concatenate(counts))
+    cells = None if types is None else Cells(owners, types, joined)
     return Counts(tuple(bags), spectra, layout=layout or layouts[0], cells=cells)
 
 
@@ -138,12 +141,6 @@ def _whole(label: str, values: Any) -> NDArray[np.float64]:
         return round_counts(np.where(np.isnan(numbers), 0, numbers))
     except BadNumberError as error:
         raise InputError(f"bag {label}, count {error.index + 1}: {numbers[error.index]:g} {error.reason}") from None
-
-
-def _is_presence_matrix(source: Any) -> bool:
-    if not isinstance(source, np.ndarray) or source.ndim != 2 or source.dtype.kind not in "biuf":
-        return False
-    return bool(source.min() == 0 and source.max() == 1 and source.sum() >= MIN_ONES and np.isin(source, (0, 1)).all())
 
 
 def _is_sequence(value: Any) -> bool:

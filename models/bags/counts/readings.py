@@ -11,7 +11,7 @@ import numpy as np
 from crossbayes.errors import InputError
 from crossbayes.models.bags.counts.incidence import refuse_marks
 from crossbayes.models.bags.counts.layouts import LAYOUTS, WIDE, Role, in_series, role_of_labels
-from crossbayes.models.bags.counts.margins import MARGIN, style_of
+from crossbayes.models.bags.counts.margins import MARGIN, lacks_rare_types
 from crossbayes.models.bags.counts.options import AmbiguousError, Options
 from crossbayes.models.bags.counts.table import Table, ascends, sample
 from crossbayes.reading import column_key
@@ -54,10 +54,12 @@ def _plausible_layouts(table: Table) -> list[str]:
     block = numbers or any(in_series([table.names[column] for column in after]))
     wide = _directions(table, numbers) if block and once_each and set(bags) <= set(after) else []
     if counts:
-        if wide and _sums_up(table, counts[0]):
+        name, (sums_up, exceeds) = table.names[counts[0]], _against_others(table, counts[0]) if wide else (False, False)
+        if sums_up:
             return wide
-        alike = len(numbers) > 1 and numbers[0] - 1 <= counts[0] <= numbers[-1] + 1
-        return _lists(table, counts) + (wide if alike or not types or len(table.names[counts[0]]) == 1 else [])
+        # Among other numbers, `abundance` may be a sum that is out of date, and `Reads Farm` a bag.
+        alike = len(numbers) > 1 and numbers[0] - 1 <= counts[0] <= numbers[-1] + 1 and (exceeds or not name.isalpha())
+        return _lists(table, counts) + (wide if alike or not types or len(name) == 1 else [])
     if wide or numbers:
         return wide
     if types and table.having("total"):
@@ -132,13 +134,11 @@ def _block(table: Table, *, in_rows: bool) -> list[int]:
             raise block_in_doubt(table, block, [0], "it could hold IDs")
 
     shares = [column for column in table.having("share") if not table.names[column].isalpha()]  # `A_frac`
-    fences = sorted(set(range(block[0], block[-1])) - {*block, *table.ignored, *shares, *table.having("types")})
+    fences = sorted(set(range(block[0], block[-1])) - {*block, *table.ignored, *shares})
     run = np.searchsorted(fences, block)
     inside = run == np.bincount(run, [table.roles[column] != "detail" for column in block]).argmax()
     inner, outer = list(compress(block, inside)), list(compress(block, ~inside))
-    styles = {style_of(table.names[column]) for column in inner}
-    unknown = [column for column in outer if table.roles[column] is None and not table.is_fractional(column)]
-    if any(len(inner) < 3 or table.has_zero(c) or style_of(table.names[c]) in styles for c in unknown):
+    if any(table.roles[column] is None and not table.is_fractional(column) for column in outer):
         error = block_in_doubt(table, block, outer, f"{table.listing(fences)} stands between it and the rest")
         error.readings.append(Options(count_column=table.naming(*range(block[0], block[-1] + 1))))
         raise error
@@ -157,6 +157,9 @@ def count_column(table: Table) -> int:
     """The counts of a long table. With no names to go by, they are the last of up to three columns."""
     by_place = not table.having("type") and len(table.names) - len(table.ignored) <= 3
     found = _named_counts(table) or table.having("total") or table.unexplained[-1 if by_place else 0 :]
+    rivals = [column for column in table.unexplained if column not in found and not table.is_fractional(column)]
+    if rivals and len(found) == 1 and not table.given["count"] and lacks_rare_types(table.counts(found)[0][:, 0]):
+        raise _which(table, found + rivals, "count")  # such as `trap_count` beside `stems`
     if not table.given["count"] and any(table.cells(column) != table.cells(found[0]) for column in found[1:]):
         error = _which(table, found, "count")
         error.readings += [] if table.options.layout else [Options(WIDE[1], count_column=table.naming(*found))]
@@ -240,13 +243,14 @@ def _unnamed_types(table: Table, count: int) -> list[int]:
     return (sorted(spare + ids) if by_place else once_each or ids)[-1:]
 
 
-def _sums_up(table: Table, column: int) -> bool:
-    """Whether a column named as the counts is only the sum of a wide table's row."""
+def _against_others(table: Table, column: int) -> tuple[bool, bool]:
+    """Whether a column named as the counts is the sum of a wide table's row, and whether it is the row's largest."""
     others = table.having(None, "detail", numeric=True)
     with suppress(InputError):
         values, _ = table.counts([column, *others])
-        return len(others) > 1 and bool((2 * values[:, 0] == values.sum(axis=1)).all())
-    return False
+        sums_up = len(others) > 1 and (2 * values[:, 0] == values.sum(axis=1)).all()
+        return bool(sums_up), bool((values[:, 0] == values.max(axis=1)).mean() > 0.9)
+    return False, True
 
 
 def _only(table: Table, columns: list[int], part: Role) -> int:

@@ -93,6 +93,7 @@ def decay_for(alpha: Array, mean_count: Array) -> Array:
     Given the tokens and the types, the concentration drops out, and the types' counts are close to independent draws
     from the distribution in proportion to (1 - discount)_(x-1) z^x / x!.
     """
+    # Importing SciPy's root finders would add a quarter to the time of `crossbayes fit`.
     low = np.full(np.broadcast(alpha, mean_count).shape, -45.0)
     for step in 52 / 2 ** np.arange(1.0, 37):  # bisection, on the log of the decay
         decay = np.exp(low + step)
