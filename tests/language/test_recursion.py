@@ -56,6 +56,22 @@ def test_the_density_is_that_of_a_loop(backend, name):
         np.testing.assert_allclose(found.gradient[key], slope, rtol=1e-6, atol=1e-7, err_msg=key)
 
 
+@pytest.mark.parametrize(
+    ("backend", "name"),
+    [
+        ("numpyro", "hidden_markov"),
+        pytest.param("numpyro", "survival", marks=pytest.mark.ci),
+        *(pytest.param(backend, "hidden_markov", marks=pytest.mark.slow) for backend in ("stan", "pymc")),
+    ],
+)
+def test_enumerate_leaves_chains_and_tied_variables_to_the_compiler(backend, name):
+    problem, points, values, gradient = case(name)
+    found = log_density(problem, points, Settings(backend=backend, discrete="enumerate"))
+    np.testing.assert_allclose(found.value, values, rtol=1e-11)
+    for key, slope in gradient.items():
+        np.testing.assert_allclose(found.gradient[key], slope, rtol=1e-6, atol=1e-7, err_msg=key)
+
+
 def test_a_chain_comes_back_as_whole_paths_given_the_data():
     posterior = SampledPosterior(case("hidden_markov")[0], Settings(), {"step_size": np.full((1, 20_000), 1.1)})
     paths, logs = sequences.hidden_paths(1.1)

@@ -170,7 +170,6 @@ def test_faulty_vectors(load, family, y, message):
 
 
 LATENT = 'with case: z = m.sample("z", Bernoulli(p=0.5))\n'
-TIED = LATENT + 'with case: m.sample("w", Bernoulli(p=0.2 + z / 2))'
 
 
 @pytest.mark.parametrize(
@@ -183,7 +182,6 @@ TIED = LATENT + 'with case: m.sample("w", Bernoulli(p=0.2 + z / 2))'
         ('m.sample("x", Normal(loc=total(effect, group), scale=1))', {}, "members of effect one at a time"),
         ('m.sample("x", Normal(loc=effect[0] * effect[1], scale=1))', {}, "members of effect one at a time"),
         ('with group, case: m.sample("x", Normal(loc=0, scale=1))', {}, "x is in more than one plate"),
-        (TIED, {"backend": "stan", "discrete": "enumerate"}, "enumerate cannot handle z"),
         ('m = Model(); m.sample("z", Bernoulli(p=0.5))', {"backend": "stan"}, "NUTS needs a continuous parameter"),
     ],
 )

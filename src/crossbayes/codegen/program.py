@@ -1,6 +1,6 @@
 """What a sampler backend receives: a spec in which everything that the data alone decide has become an input."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from crossbayes.codegen.names import Names
 from crossbayes.compiler.chains import chain_axis
-from crossbayes.compiler.eliminate import isolate, sum_out
+from crossbayes.compiler.eliminate import eliminate, isolate, sum_out
 from crossbayes.errors import UnsupportedError
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
@@ -94,14 +94,11 @@ class Program:
 
 @lru_cache(maxsize=256)
 def program_for(spec: Spec, *, tabulate: bool = False) -> Program:
-    """Hoist the data out of a collapsed spec. Discrete variables that are still in it become choices."""
+    """Hoist the data out of a collapsed spec. Discrete variables that are still in it become choices, if all can."""
     if not spec.parameters:
         raise UnsupportedError(f"NUTS needs a continuous parameter, and {spec.name} has none; use the exact backend")
-    hoist = _Hoister(spec)
-    choices = []
-    for site in spec.discretes:
-        spec, choice = _choice(spec, site, tabulate=tabulate)
-        choices.append(choice)
+    spec, choices = _with_choices(spec, tabulate=tabulate) or (eliminate(spec), [])
+    hoist = _Hoister(spec, [choice.variable for choice in choices])
     native = [site for site in spec.sites if not site.observed or site.distribution.standard]
     factors = [*spec.factors, *(site.as_factor() for site in spec.sites if not site.distribution.standard)]
     log_density = sum((sum_over(factor.log_density, *factor.plates) for factor in factors), ZERO)
@@ -121,29 +118,37 @@ def program_for(spec: Spec, *, tabulate: bool = False) -> Program:
     return Program(spec.name, inputs, sites, log_density, tuple(choices), plates, hoist.identifiers)
 
 
-def _choice(spec: Spec, site: Site, *, tabulate: bool) -> tuple[Spec, Choice]:
-    others = {other.leaf for other in spec.discretes if other is not site}
-    if chain_axis(spec, site):
-        raise UnsupportedError(f"enumerate cannot handle {site.name}, which is a Markov chain; use marginalise")
-    spec, likelihood = isolate(spec, site)
-    if any(node.op is RECUR and site.leaf in node.variables for node in walk(likelihood)):
-        raise UnsupportedError(f"enumerate cannot handle {site.name}, which a recursion uses; use marginalise")
-    prior = sum_out(site, ZERO)
-    if len(site.plates) > 1 or others & (likelihood.variables | prior.joint.variables):
-        raise UnsupportedError(
-            f"enumerate cannot handle {site.name}, which is in two plates or tied to another discrete variable; "
-            "use marginalise"
-        )
-    first = named(f"{site.name}_first", -reduce(ops.MAX, prior.axis, -prior.values))
-    likelihood = prior.at(likelihood, prior.values) if tabulate else likelihood
-    return spec, Choice(site.leaf, prior.axis, first, named(f"{site.name}_prior", prior.logits), likelihood)
+def _with_choices(spec: Spec, *, tabulate: bool) -> tuple[Spec, list[Choice]] | None:
+    """None if some discrete variable is beyond the frameworks' own enumeration, so that the compiler must sum them.
+
+    That holds for a Markov chain on NumPyro too. Its `scan` enumerates one, but multiplies probabilities and takes
+    the log, so a forbidden move or an underflow makes the gradient NaN.
+    """
+    choices = []
+    for site in spec.discretes:
+        if len(site.plates) > 1 or chain_axis(spec, site):
+            return None
+        others = {other.leaf for other in spec.discretes if other is not site}
+        (spec, likelihood), prior = isolate(spec, site), sum_out(site, ZERO)
+        users = [node for node in walk(likelihood) if site.leaf in node.variables]
+        picks = (node.args for node in users if node.op is ops.TAKE and not tabulate)
+        if (
+            others & (likelihood.variables | prior.joint.variables)
+            or any(node.op is RECUR for node in users)
+            or any(site.leaf in values.variables and index.variables for values, index in picks)
+        ):
+            return None
+        first = named(f"{site.name}_first", -reduce(ops.MAX, prior.axis, -prior.values))
+        likelihood = prior.at(likelihood, prior.values) if tabulate else likelihood
+        choices.append(Choice(site.leaf, prior.axis, first, named(f"{site.name}_prior", prior.logits), likelihood))
+    return spec, choices
 
 
 class _Hoister:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, enumerated: Sequence[Expr]) -> None:
         self._names = Names([])
-        latent = (*spec.parameters, *spec.discretes)
-        self.identifiers = {site.name: self._names.claim(site.name) for site in latent}
+        latent = [*(site.name for site in spec.parameters), *(str(leaf.attr) for leaf in enumerated)]
+        self.identifiers = {name: self._names.claim(name) for name in latent}
         self.inputs: dict[tuple[Expr, Kind], Input] = {}
         self._done: dict[Expr, Expr] = {}
 
