@@ -155,12 +155,12 @@ def _blocks(spec: Spec, first: str | None) -> tuple[Block, ...]:
     groups: dict[Axis | None, list[Site]] = {None: []}
     for site in sorted(spec.parameters, key=lambda site: site.name != first):
         if len(site.plates) > 1:
-            raise _too_much(f"{site.name} is in more than one plate")
+            raise _too_much(f"{site.shown_name} is in more than one plate")
         groups.setdefault(site.plates[0] if site.plates else None, []).append(site)
     coupled = groups[None] + max((sites for plate, sites in groups.items() if plate), key=len, default=[])
     if len(coupled) > MAX_COUPLED:
         raise _too_much(
-            f"it integrates up to {MAX_COUPLED} coupled parameters, not {', '.join(s.name for s in coupled)}"
+            f"it integrates up to {MAX_COUPLED} coupled parameters, not {', '.join(s.shown_name for s in coupled)}"
         )
 
     densities = dict.fromkeys(groups, ZERO)
@@ -169,7 +169,7 @@ def _blocks(spec: Spec, first: str | None) -> tuple[Block, ...]:
             raise _too_much("it cannot bound a recursion, a Markov chain or a matrix's factor, so it might miss a mode")
         own = {variable.axes[0] for variable in factor.log_density.variables if variable.axes} & set(factor.plates)
         for term in terms(factor.log_density):
-            plate, density = _by_owner(Factor(factor.name, term, factor.plates))
+            plate, density = _by_owner(spec, Factor(factor.name, term, factor.plates))
             if plate is None and len(own) == 1:  # a member's density keeps its normalising terms
                 (plate,), density = own, sum_over(term, *without(factor.plates, *own))
             densities[plate] += density
@@ -203,12 +203,17 @@ def owner(expr: Expr) -> tuple[Axis, Expr | None] | None:
         or index.variables
         or index.axes[0] not in expr.axes
     ):
-        raise _too_much(f"it cannot treat the members of {', '.join(sorted(map(repr, local)))} one at a time")
+        raise _too_much(f"it cannot treat the members of {plate.name} one at a time")
     return plate, index
 
 
-def _by_owner(factor: Factor) -> tuple[Axis | None, Expr]:
-    found = owner(factor.log_density)
+def _by_owner(spec: Spec, factor: Factor) -> tuple[Axis | None, Expr]:
+    try:
+        found = owner(factor.log_density)
+    except UnsupportedError:
+        used = (site for site in spec.parameters if site.plates and site.leaf in factor.log_density.variables)
+        names = ", ".join(sorted(site.shown_name for site in used))
+        raise _too_much(f"it cannot treat the members of {names} one at a time") from None
     if found is None:
         return None, sum_over(factor.log_density, *factor.plates)
     plate, index = found

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 from crossbayes import Problem, Settings, emit, infer
-from crossbayes.agreement import agree
+from crossbayes.agreement import agree, calibrate
 from crossbayes.agreement.workload import Target
 from crossbayes.errors import UnsupportedError
+from crossbayes.fitting import with_cutoffs
 from crossbayes.language import Binomial, Gamma, HalfCauchy, Model, Poisson
 
 CAUGHT = np.array([3, 0, 7, 4, 2, 5])
@@ -33,6 +34,14 @@ def test_a_sampler_and_the_harness_get_the_cut_too():
     problem = Problem(thinned(0.15), {"caught": CAUGHT})
     assert agree(problem, Settings(), targets=[Target("numpyro", "marginalise")], simulations=0).verdict == "agree"
     assert '"present_values": [0.0, 1.0' in emit(problem, Settings(backend="stan")).data
+
+
+@pytest.mark.ci
+def test_calibration_cuts_each_simulation_where_its_own_data_allow():
+    """The template's cut of 48 is far too low for most of what this prior makes."""
+    template = with_cutoffs(Problem(thinned(0.6, Gamma(shape=8, rate=0.15)), {"caught": [1, 0]}))
+    calibration = calibrate(template, Settings(backend="exact", jobs=1), simulations=40)
+    assert calibration.judgement.verdict == "agree" and len(calibration.ranks["first present"]) == 40
 
 
 def test_a_tail_that_never_stops_mattering_is_refused(monkeypatch):

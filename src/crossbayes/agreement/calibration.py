@@ -25,9 +25,10 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr
 from crossbayes.ir.functions import spread
 from crossbayes.ir.spec import Spec
-from crossbayes.results.cutoffs import CutOff
+from crossbayes.results.cutoffs import fit_with_cutoffs, without_cutoffs
 from crossbayes.results.diagnostics import ess_bulk
 from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.limits import shown_name
 from crossbayes.system.terminal import progress_bar
 
 KEPT = 49
@@ -99,6 +100,7 @@ def calibrate(
     elif (settings.chains or 1) * settings.draws < KEPT:
         return Calibration({}, level, f"each fit needs at least {KEPT} draws")
 
+    template = without_cutoffs(template)  # each data set needs its own
     batches = [range(first, min(first + _BATCH, simulations)) for first in range(0, simulations, _BATCH)]
     results: list[_Ranked] = []
     with progress_bar(simulations, "simulations", show=progress) as advance:
@@ -124,12 +126,7 @@ def obstacle_to_calibration(spec: Spec) -> str:
         if not site.scalar.is_proper
     )
     factors = (f"the factor {factor.name} cannot be simulated" for factor in spec.factors)
-    cut = (
-        f"{site.name} is cut off where only these data allow"
-        for site in spec.sites
-        if type(site.distribution) is CutOff
-    )
-    return next(chain(flat, factors, cut), "")
+    return next(chain(flat, factors), "")
 
 
 def check_simulations(count: int) -> None:
@@ -146,7 +143,7 @@ def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _R
     settings = replace(settings, seed=int(rng.integers(2**63)))  # equal data must not get equal draws
     try:
         problem = template.with_data(data)
-        posterior = draws_of(fit_on(problem, settings))
+        posterior = draws_of(fit_with_cutoffs(problem, lambda each: fit_on(each, settings), few_sizes=True))
     except Exception as error:  # however a backend fails, the other simulations go on
         return _Ranked({}, cause_of(error))
 
@@ -156,7 +153,7 @@ def _rank(template: Problem, settings: Settings, rng: np.random.Generator) -> _R
         draws = posterior.draws(name).reshape(-1, *true.shape)
         kept = np.linspace(0, len(draws) - 1, KEPT).round().astype(int)
         values[name] = np.concatenate([true[None], draws[kept]])[None]
-    quantities = _test_quantities(SampledPosterior(problem, settings, values))
+    quantities = _test_quantities(SampledPosterior(posterior.problem, settings, values))
     ranks = {
         name: int((x[1:] < x[0]).sum() + rng.integers((x[1:] == x[0]).sum() + 1)) for name, x in quantities.items()
     }
@@ -170,11 +167,12 @@ def _test_quantities(posterior: SampledPosterior) -> dict[str, Array]:
     """Each variable (in a plate, the first member and the total), and the log-likelihood."""
     problem, quantities = posterior.problem, {}
     for name, draws in posterior.values.items():
-        members = draws.reshape(KEPT + 1, -1)
+        members, shown = draws.reshape(KEPT + 1, -1), shown_name(problem.spec, name)
+        label = name if shown == name else f"{shown} (unconstrained)"
         if members.shape[1] == 1:
-            quantities[name] = members[:, 0]
+            quantities[label] = members[:, 0]
         else:
-            quantities |= {f"first {name}": members[:, 0], f"total {name}": members.sum(axis=1)}
+            quantities |= {f"first {label}": members[:, 0], f"total {label}": members.sum(axis=1)}
     spec = problem.lowered
     factors = (*(site.as_factor() for site in spec.sites if site.observed), *spec.factors)
     parts: list[Expr] = [spread(factor.log_density, factor.plates) for factor in factors]

@@ -16,6 +16,7 @@ from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.results import diagnostics
 from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.limits import shown_name
 from crossbayes.results.posterior import Posterior
 from crossbayes.results.quadrature import Quadrature
 
@@ -95,10 +96,10 @@ class Reference:
         for fit, marginals in zip(_fits(posterior, only_given), self._marginals, strict=True):
             bins = {name: marginals[name].bins for name in fit.draws}
             variables, ess, trouble, slowest = _assess(fit, bins)
-            for name, variable in variables.items():
-                draws, (_, ends, beyond) = fit.draws[name], marginals[name]
+            for name, draws in fit.draws.items() if variables else ():
+                (_, ends, beyond), shown = marginals[name], fit.shown(name)
                 strays = (draws < ends[:, :1, None]) | (draws > ends[:, 1:, None])
-                variables[name] = variable._replace(strays=(float(strays.mean()), beyond))
+                variables[shown] = variables[shown]._replace(strays=(float(strays.mean()), beyond))
             if variables:
                 variables |= _joint(fit, list(posterior.values), partial(self._draws, fit.place), (slowest, 1))
             found.append(Evidence(self.name, fit.setting, variables, ess, trouble, fit.failure, fit.doubt))
@@ -175,6 +176,9 @@ class _Fit(NamedTuple):
     """Each of shape (member, chain, draw), with the continuous variables first."""
     failure: str = ""
 
+    def shown(self, name: str) -> str:
+        return shown_name(self.posterior.problem.spec, name)
+
     @property
     def setting(self) -> str:
         return setting_of(self.posterior.problem, self.place)
@@ -207,8 +211,8 @@ def _fits(posterior: SampledPosterior, only_given: bool) -> list[_Fit]:
     every = {name: posterior.values[name] if name in posterior.values else posterior.draws(name) for name in names}
     for index in np.ndindex(posterior.problem.shape):
         draws = {name: _by_member(x[index]) for name, x in every.items()}
-        broken = (f"some draws of {name} are not numbers" for name, x in draws.items() if np.isnan(x).any())
-        failure = posterior.failures.get(index) or next(broken, "")
+        broken = (shown_name(spec, name) for name, x in draws.items() if np.isnan(x).any())
+        failure = posterior.failures.get(index) or next((f"some draws of {x} are not numbers" for x in broken), "")
         fits.append(_Fit(posterior, index, {} if failure else draws, failure))
     return fits
 
@@ -241,7 +245,8 @@ def _joint(
         each = (measure(x, bins, time) for x, time in zip(sides, least_times, strict=True))
         return _difference(*(Variable(members, False, *errors, joint=True) for errors in each))
 
-    pairs = joint.pairs({name: fit.posterior.element_names(name) for name in names}, ours, theirs)
+    members = {fit.shown(name): fit.posterior.coordinate_names(name) for name in names}
+    pairs = joint.pairs(members, *({fit.shown(name): x for name, x in side.items()} for side in (ours, theirs)))
     found = {"joint pairs": compared(pairs, slowest if len(names) > len(continuous) else (1, 1))}
     if sum(len(ours[name]) for name in continuous) > 1:
         single = problem[fit.place] if fit.place else problem
@@ -263,7 +268,7 @@ def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> _Assessed:
     for name, draws in drawn.items():
         should_move = bins[name].probabilities.max(axis=1) < _MOSTLY_ONE_VALUE
         if ((np.ptp(draws, axis=2) == 0).any(axis=1) & (should_move | (name in continuous))).any():
-            return _Assessed({}, 0, f"a chain of {name} is stuck")
+            return _Assessed({}, 0, f"a chain of {fit.shown(name)} is stuck")
     sizes = {name: float(diagnostics.ess_bulk(draws).min()) for name, draws in drawn.items()}
     ess = min(sizes.values())
     rhat = max(float(np.fmax.reduce(diagnostics.rhat(draws), initial=1)) for draws in drawn.values())
@@ -276,8 +281,8 @@ def _assess(fit: _Fit, bins: Mapping[str, Bins]) -> _Assessed:
     # A discrete variable that seldom changes cannot show how slowly it mixes, so the continuous ones speak for it.
     slowest = max([1, *(drawn[name][0].size / sizes[name] for name in continuous)])
     variables = {
-        name: Variable(
-            fit.posterior.element_names(name),
+        fit.shown(name): Variable(
+            fit.posterior.coordinate_names(name),
             name in continuous,
             *measure(fit.draws[name], bins[name], 1 if name in continuous else slowest),
         )

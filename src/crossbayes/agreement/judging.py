@@ -11,7 +11,7 @@ from crossbayes.agreement.modes import missed_mode
 from crossbayes.agreement.outside import Draws, from_written, read_written
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.rounding import Rounding
-from crossbayes.agreement.showcase import Showcase
+from crossbayes.agreement.showcase import Showcase, for_showing
 from crossbayes.agreement.suite import reference_for
 from crossbayes.agreement.verdicts import Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, select_targets
@@ -60,7 +60,7 @@ def against(problem: Problem, draws: Draws, settings: Settings | None = None, *,
     judgement, coarse = decide(evidence), _note_rounding(ours, roundings, report)
     if unreliable or (coarse and judgement.verdict != "disagree"):
         judgement = Judgement(verdict="inconclusive", reason=unreliable or coarse)
-    report.showcase = Showcase("", {"the draws": theirs, name: ours}, names)
+    report.showcase = Showcase("", {"the draws": theirs, name: for_showing(ours)}, names)
     report.findings.append(Finding("posterior", subject, judgement))
     return report
 

@@ -21,6 +21,7 @@ from crossbayes.ir.functions import spread
 from crossbayes.ir.graph import terms
 from crossbayes.ir.transforms import constrain
 from crossbayes.results.draws import SampledPosterior
+from crossbayes.results.limits import shown_name
 
 TOLERANCE = 1e-9
 """Relative to the larger of 1 and the value."""
@@ -92,7 +93,7 @@ class Expected:
 
         densities = (found, self.density, self._prior, self.slack)
         parts = {"value": [each.value for each in densities]}
-        parts |= {f"gradient of {name}": [each.gradient[name] for each in densities] for name in self.points}
+        parts |= {f"gradient of {self._shown(name)}": [x.gradient[name] for x in densities] for name in self.points}
         for name, arrays in parts.items():
             got, wanted, prior, slack = (array.reshape(len(judged), -1) for array in arrays)
             usable = (judged & ours & theirs)[:, None] & np.isfinite(wanted) & np.isfinite(slack)
@@ -107,8 +108,12 @@ class Expected:
                     if worst.max() >= 0:
                         yield Gap(float(worst.max()), self._place(int(worst.argmax())), f"{whole} {name}")
 
+    def _shown(self, name: str) -> str:
+        return shown_name(self.probe.problem.spec, name)
+
     def _place(self, point: int) -> str:
         few = sum(values[0].size for values in self._values.values()) == len(self._values) <= 3
+        few &= all(self._shown(name) == name for name in self._values)
         values = (f"{name}={values[point].item():.3g}" for name, values in self._values.items())
         return ", ".join(filter(None, (self.probe.name, " ".join(values) if few else f"point {point + 1}")))
 

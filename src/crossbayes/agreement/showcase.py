@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from crossbayes.agreement.evidence import draws_of
 from crossbayes.results.posterior import Posterior
 
 
@@ -12,3 +13,8 @@ class Showcase(NamedTuple):
     label: str
     posteriors: Mapping[str, Posterior]
     variables: Sequence[str]
+
+
+def for_showing(posterior: Posterior) -> Posterior:
+    """The exact posterior has the distribution function of a constrained variable's coordinates, but not its own."""
+    return draws_of(posterior) if any(site.stands_for for site in posterior.problem.spec.parameters) else posterior

@@ -18,7 +18,7 @@ from crossbayes.agreement.outside import from_written, read_draws
 from crossbayes.agreement.parity import Expected, check_parity
 from crossbayes.agreement.report import Check, Finding, Report
 from crossbayes.agreement.rounding import Rounding
-from crossbayes.agreement.showcase import Showcase
+from crossbayes.agreement.showcase import Showcase, for_showing
 from crossbayes.agreement.verdicts import LEVEL, Judgement, cause_of
 from crossbayes.agreement.workload import EXACT, Case, Target, Workload, middle, select_targets
 from crossbayes.backend import load_backend
@@ -274,9 +274,8 @@ def _compare(
         return _Compared(evidence, errors, None, mixing, unchecked)
     shown: dict[str, Posterior] = dict(typical)
     if reference:
-        shown[str(EXACT)] = reference.exact[index] if index else reference.exact
-    spec, label = case.problem.spec, Evidence(case.name, setting_of(case.problem, index)).label
-    names = [site.name for site in (*spec.parameters, *spec.discretes)]
+        shown[str(EXACT)] = for_showing(reference.exact[index] if index else reference.exact)
+    names, label = list(case.problem.spec.latent), Evidence(case.name, setting_of(case.problem, index)).label
     return _Compared(evidence, errors, Showcase(label, shown, names), mixing, unchecked)
 
 

@@ -139,4 +139,5 @@ def _draw(rng: np.random.Generator, site: Site, value: Lookup) -> Array:
     try:
         return value(0) + site.scalar.draw(rng, value)
     except ValueError as error:
-        raise InputError(f"{site.origin}: cannot simulate {site.name} from the values drawn so far: {error}") from None
+        name = site.shown_name
+        raise InputError(f"{site.origin}: cannot simulate {name} from the values drawn so far: {error}") from None

@@ -8,6 +8,7 @@ lies beyond it. The prior is not renormalised: the terms that are kept are the m
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from crossbayes.ir.arrays import Array
 from crossbayes.ir.distribution import Discrete, Lookup
 from crossbayes.ir.domains import Parameter, is_finite
 from crossbayes.ir.expr import Expr, as_expr
-from crossbayes.ir.spec import Site
+from crossbayes.ir.spec import Site, Spec
 from crossbayes.results.posterior import Posterior
 
 NEGLIGIBLE = 1e-9
@@ -54,15 +55,30 @@ def endless_counts(problem: Problem) -> list[Site]:
     return [site for site in problem.written.discretes if not is_finite(site.scalar.support[1])]
 
 
-def fit_with_cutoffs(problem: Problem, fit: Callable[[Problem], Posterior]) -> Posterior:
-    """The posterior's `problem` has the cuts that served."""
+def fit_with_cutoffs(problem: Problem, fit: Callable[[Problem], Posterior], *, few_sizes: bool = False) -> Posterior:
+    """The posterior's `problem` has the cuts that served. `few_sizes` lets many data sets share compiled programs."""
     cuts = {site: _first_cut(problem, site) for site in endless_counts(problem)}
+    if few_sizes:
+        cuts = {site: _LEAST_CUT * _GROWTH ** math.ceil(math.log(x / _LEAST_CUT, _GROWTH)) for site, x in cuts.items()}
     while True:
         posterior = fit(_cut(problem, cuts) if cuts else problem)
         crowded = [site for site, cut in cuts.items() if _share_above(posterior, site, 0.75 * cut) > NEGLIGIBLE]
         if not crowded:
             return posterior
         cuts |= {site: _GROWTH * cuts[site] for site in crowded}
+
+
+def without_cutoffs(problem: Problem) -> Problem:
+    """The problem as it was before `fit_with_cutoffs`."""
+    sites = tuple(
+        replace(site, distribution=site.distribution.base) if isinstance(site.distribution, CutOff) else site
+        for site in problem.written.sites
+    )
+    return problem if sites == problem.written.sites else _with_spec(problem, replace(problem.written, sites=sites))
+
+
+def _with_spec(problem: Problem, spec: Spec) -> Problem:
+    return Problem(spec, problem.data, problem.grid, labels=problem.labels, optimisations=problem.optimisations)
 
 
 def _first_cut(problem: Problem, site: Site) -> int:
@@ -81,14 +97,15 @@ def _cut(problem: Problem, cuts: dict[Site, int]) -> Problem:
                 f"{site.origin}: {site.name} has no upper limit, and its tail still matters at {cut // _GROWTH:,}; "
                 "give its prior a limit with at_most(high), or tighten the priors that it depends on"
             )
-    sites = tuple(
-        replace(site, distribution=CutOff(site.distribution, as_expr(cuts[site])))  # type: ignore[arg-type]
-        if site in cuts
-        else site
-        for site in problem.written.sites
-    )
-    spec = replace(problem.written, sites=sites)
-    return Problem(spec, problem.data, problem.grid, labels=problem.labels, optimisations=problem.optimisations)
+    return _with_spec(problem, _cut_spec(problem.written, tuple(cuts.items())))
+
+
+@lru_cache(maxsize=32)
+def _cut_spec(spec: Spec, cuts: tuple[tuple[Site, int], ...]) -> Spec:
+    """Equal cuts give the same spec, so that the passes run once."""
+    limited = {site: CutOff(site.distribution, as_expr(cut)) for site, cut in cuts}  # type: ignore[arg-type]
+    sites = (replace(site, distribution=limited[site]) if site in limited else site for site in spec.sites)
+    return replace(spec, sites=tuple(sites))
 
 
 def _share_above(posterior: Posterior, site: Site, limit: float) -> float:

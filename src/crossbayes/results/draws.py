@@ -35,7 +35,7 @@ class SampledPosterior(Posterior):
         self, problem: Problem, settings: Settings, values: Mapping[str, Array], diverging: Array | None = None
     ) -> None:
         super().__init__(problem, settings)
-        if missing := [site.name for site in problem.spec.parameters if site.name not in values]:
+        if missing := [site.shown_name for site in problem.spec.parameters if site.name not in values]:
             raise InputError(f"there are no draws of {', '.join(missing)}")
         self.values = values
         self._shape = np.asarray([*values.values(), diverging][0]).shape[: len(problem.shape) + 2]

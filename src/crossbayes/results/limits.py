@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from crossbayes.errors import UnsupportedError
+from crossbayes.ir.spec import Spec
 
 MAX_DRAWN = 100_000_000
 """Numbers in the draws of one quantity that is not a parameter. Its summary holds three copies: 2.4 GB."""
@@ -22,6 +23,11 @@ def require_room(what: str, numbers: int, limit: int = MAX_DRAWN) -> None:
 def blocks_of_draws(count: int, numbers_each: int) -> Iterator[slice]:
     step = max(_BLOCK // numbers_each, 1)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def shown_name(spec: Spec, name: str) -> str:
+    """What the user calls the variable, where `name` may be that of its free coordinates."""
+    return next((site.shown_name for site in spec.parameters if site.name == name), name)
 
 
 def element_names(name: str, labels: Sequence[Sequence[str] | range]) -> list[str]:

@@ -57,13 +57,16 @@ def _stretched(problem: Problem, site: Site, draws: Array, count: int) -> Array:
 def _first_violation(problem: Problem, fit: Evaluator, points: Mapping[str, Array], count: int) -> str | None:
     """Run the spec forwards, drawing whatever `points` lack, and check each site before anything depends on it."""
     rng, known = np.random.default_rng(0), dict[Expr, Array]()
-    drawn = {site.leaf: by_draw(site.leaf) for site in (*problem.spec.parameters, *problem.spec.discretes)}
+    own = {site.leaf: site for site in (*problem.spec.parameters, *problem.spec.discretes)}
+    drawn = {leaf: by_draw(leaf) for leaf in own}
     for site in problem.spec.sites:
         evaluator = fit.given(known)
         for check in problem.stabilised.range_checks.get(site.name, ()):
-            shown = sorted((leaf for leaf in check.holds.variables if set(leaf.axes) <= set(site.plates)), key=repr)[:4]
-            place = " at " + ", ".join(f"{leaf} = {{}}" for leaf in shown) if shown else ""
-            holds, *values = (substitute(expr, drawn) for expr in (check.holds, *check.values, *shown))
+            used = (own[leaf] for leaf in sorted(check.holds.variables, key=repr))
+            shown = [each for each in used if set(each.shown.axes) <= set(site.plates)][:4]
+            place = " at " + ", ".join(f"{each.shown_name} = {{}}" for each in shown) if shown else ""
+            exprs = (check.holds, *check.values, *(each.shown for each in shown))
+            holds, *values = (substitute(expr, drawn) for expr in exprs)
             if message := evaluator.violation(Requirement(holds, check.message + place, tuple(values)), digits=4):
                 return f"{site.origin}: {message}"
         if site.observed or not isinstance(site.distribution, Scalar):

@@ -24,7 +24,7 @@ from crossbayes.ir.pmf import Pmf
 from crossbayes.reporting.table import Table, paragraphs
 from crossbayes.results import pointwise, predictive
 from crossbayes.results.diagnostics import Diagnostics
-from crossbayes.results.limits import MAX_DRAWN, element_names
+from crossbayes.results.limits import MAX_DRAWN, element_names, shown_name
 from crossbayes.results.out_of_range import range_violation
 from crossbayes.results.predictive import Predictions
 from crossbayes.system.terminal import note
@@ -198,6 +198,13 @@ class Posterior(ABC):
     def element_names(self, name: str) -> list[str]:
         """Such as `x[0]`, `x[1]`, in the order of the flattened array."""
         return element_names(name, [self.problem.labels_of(axis) for axis in self.expression(name).axes])
+
+    def coordinate_names(self, name: str) -> list[str]:
+        """Like `element_names`, but a constrained variable's free coordinates go under the user's name for it."""
+        if (shown := shown_name(self.problem.spec, name)) == name:
+            return self.element_names(name)
+        members = (each[len(name) + 1 : -1] for each in self.element_names(name))
+        return [f"{shown} (coordinate {member})" if member else f"{shown} (unconstrained)" for member in members]
 
     def summary(self) -> Table:
         """A row for each variable and report, with its mean, standard deviation and central 95% interval."""
