@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from crossbayes.backends.numpyro.plain import FAMILIES, NumPyroWriter
+from crossbayes.backends.numpyro.plain import FAMILIES, FINISH, FIT, NumPyroWriter
 from crossbayes.backends.numpyro.source import source
 from crossbayes.codegen.plain.data import Fit
 from crossbayes.codegen.plain.python_writer import new_helpers, without_main
@@ -17,31 +17,12 @@ def quantities(data, draw):
 
 
 '''
-_FIT = '''\
-def fit(data, seed=0, num_warmup=1000, num_samples=1000, num_chains=1):
-    """Draws of every variable and report, by name, each of shape (chain, draw, ...)."""
-    nuts = numpyro.infer.MCMC(
-        numpyro.infer.NUTS(model),
-        num_warmup=num_warmup,
-        num_samples=num_samples,
-        num_chains=num_chains,
-        chain_method="sequential",
-    )
-    nuts.run(jax.random.key(seed), {{name: jnp.asarray(value) for name, value in data.items()}})
-{finish}
-
-
-if __name__ == "__main__":
-    numpyro.enable_x64()
-    with open(sys.argv[1]) as file:
-        numpyro.diagnostics.print_summary(fit(json.load(file)))
-'''
-_FINISH = "    return nuts.get_samples(group_by_chain=True)"
+_ARGUMENTS = "{name: jnp.asarray(value) for name, value in data.items()}"
 _FINISH_WITH_QUANTITIES = """\
     keys = jax.random.split(jax.random.key(seed + 1), num_chains * num_samples)
-    more = jax.lax.map(lambda x: numpyro.handlers.seed(quantities, x[0])(data, x[1]), (keys, nuts.get_samples()))
+    more = jax.lax.map(lambda x: numpyro.handlers.seed(quantities, x[0])(data, x[1]), (keys, mcmc.get_samples()))
     more = {name: value.reshape(num_chains, num_samples, *value.shape[1:]) for name, value in more.items()}
-    return nuts.get_samples(group_by_chain=True) | more"""
+    return mcmc.get_samples(group_by_chain=True) | more"""
 
 
 class _Writer(NumPyroWriter):
@@ -53,15 +34,13 @@ def with_quantities(problem: Fit, program: Program, data: Mapping[str, Array]) -
     """The source, and its data."""
     script, quantities = without_main(source(program)), quantities_for(problem, program, FAMILIES)
     if quantities is None:
-        return script + _FIT.format(finish=_FINISH), dict(data)
-    writer = _Writer(problem.spec, quantities.outline, [*map(str, quantities.parameters), *quantities.names])
+        return script + FIT.format(chains=1, arguments=_ARGUMENTS, finish=FINISH), dict(data)
+    writer = _Writer.of_quantities(quantities)
     added, own = writer.take_entries(quantities, data), writer.names.own
     for leaf in quantities.parameters:
         writer.lines.append(f'{own[leaf.attr]} = draw["{leaf}"]')
         writer.hold(leaf, own[leaf.attr])
-    for draw in quantities.outline.draws:
-        writer.draw(draw)
-    writer.report()
+    writer.results()
     writer.lines += ["return {", *(f'    "{name}": {own[name]},' for name in quantities.names), "}"]
     script += new_helpers(writer.helpers(), script) + _QUANTITIES.format(body=writer.source(writer.lines))
-    return script + _FIT.format(finish=_FINISH_WITH_QUANTITIES), {**data, **added}
+    return script + FIT.format(chains=1, arguments=_ARGUMENTS, finish=_FINISH_WITH_QUANTITIES), {**data, **added}

@@ -4,10 +4,12 @@ import re
 
 from crossbayes.backends.numpyro import vocabulary
 from crossbayes.backends.numpyro.source import RECUR_SOURCE
+from crossbayes.backends.numpyro.statements import append_within, flat_between, flat_on
 from crossbayes.codegen.plain.data import PlainModel
 from crossbayes.codegen.plain.notation import repeated
 from crossbayes.codegen.plain.outline import Variable
-from crossbayes.codegen.plain.python_writer import PlainWriter, raw_data
+from crossbayes.codegen.plain.python_data import raw_data
+from crossbayes.codegen.plain.python_writer import PlainWriter
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ZERO, Expr
@@ -62,13 +64,15 @@ import numpyro.distributions as dist
 {body}
 
 
-def fit(data, seed=0, num_warmup=1000, num_samples=1000, num_chains=4):
+{fit}'''
+FIT = '''\
+def fit(data, seed=0, num_warmup=1000, num_samples=1000, num_chains={chains}):
     """Draws of every variable and report, by name, each of shape (chain, draw, ...)."""
     nuts = numpyro.infer.NUTS(model)
     mcmc = numpyro.infer.MCMC(
         nuts, num_warmup=num_warmup, num_samples=num_samples, num_chains=num_chains, chain_method="sequential"
     )
-    mcmc.run(jax.random.key(seed), **data)
+    mcmc.run(jax.random.key(seed), {arguments})
 {finish}
 
 
@@ -77,7 +81,7 @@ if __name__ == "__main__":
     with open(sys.argv[1]) as file:
         numpyro.diagnostics.print_summary(fit(json.load(file)))
 '''
-_FINISH = "    return mcmc.get_samples(group_by_chain=True)"
+FINISH = "    return mcmc.get_samples(group_by_chain=True)"
 _FINISH_WITH_DRAWS = """\
     draws, names = mcmc.get_samples(group_by_chain=True), {names}
     given_draws = numpyro.infer.Predictive(model, draws, return_sites=names, batch_ndims=2)
@@ -120,15 +124,12 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
     writer.report()
     for factor in outline.factors:
         writer.factor(factor.name, repeated(factor.log_density, factor.plates))
-    drawn = [str(draw.leaf) for draw in outline.draws]
-    drawn += [name for name, report in outline.reports.items() if outline.needs_draws(report)]
+    drawn = outline.drawn
     if drawn:
         writer.lines.append("")
-        with writer.indented("if draw_discrete:  # given the parameters, since NUTS cannot take them"):
-            for draw in outline.draws:
-                writer.draw(draw)
-            writer.report()
+        writer.results_on_request()
     helpers, body = writer.helpers(), writer.source(writer.lines)
+    finish = _FINISH_WITH_DRAWS.format(names=writer.listing(drawn)) if drawn else FINISH
     source = _SCRIPT.format(
         name=model.spec.name,
         imports="import jax.numpy as jnp\n" * ("jnp" in helpers + body),
@@ -136,7 +137,7 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
         helpers=helpers,
         signature=signature,
         body=body,
-        finish=_FINISH_WITH_DRAWS.format(names=writer.listing(drawn)) if drawn else _FINISH,
+        fit=FIT.format(chains=4, arguments="**data", finish=finish),
     )
     return source, raw_data(model)
 
@@ -225,31 +226,12 @@ class NumPyroWriter(PlainWriter):
             self.factor(f"{name}_prior", variable.density)
 
     def _flat(self, variable: Variable) -> str:
-        low, high = variable.low, variable.high
-        if variable.constraint:
-            constraint = (
-                "positive_" * (variable.constraint == "ordered" and low is ZERO) + _CONSTRAINTS[variable.constraint]
-            )
-        elif is_finite(high):
-            ends = ", ".join(self.aligned(end, variable.batch) for end in (low, high) if is_finite(end))
-            constraint = f"{'interval' if is_finite(low) else 'less_than'}({ends})"
-        else:
-            constraint = (
-                "positive"
-                if low is ZERO
-                else f"greater_than({self.aligned(low, variable.batch)})"
-                if is_finite(low)
-                else "real"
-            )
         event = f"({self.shape(variable.event)},)" if variable.event else "()"
-        return f"ImproperUniform(dist.constraints.{constraint}, (), {event})"
+        if variable.constraint:
+            is_positive = variable.constraint == "ordered" and variable.low is ZERO
+            return flat_on("positive_" * is_positive + _CONSTRAINTS[variable.constraint], event)
+        low, high = (self.aligned(x, variable.batch) if is_finite(x) else None for x in (variable.low, variable.high))
+        return flat_between(low, high, event)
 
     def _within(self, plates: Axes, statement: str) -> None:
-        contexts = [
-            f'numpyro.plate("{axis.name}", {self.sizes[axis]}{f", dim={dimension}" * (len(plates) > 1)})'
-            for dimension, axis in enumerate(plates, -len(plates))
-        ]
-        opening = f"with {', '.join(contexts)}:"
-        if plates and next((line for line in reversed(self.lines) if not line.startswith(" ")), "") != opening:
-            self.lines.append(opening)
-        self.lines.append(f"    {statement}" if plates else statement)
+        append_within(self.lines, {axis.name: self.sizes[axis] for axis in plates}, statement)

@@ -8,7 +8,8 @@ from crossbayes.backends.pymc.source import RECUR_SOURCE
 from crossbayes.codegen.plain import notation
 from crossbayes.codegen.plain.data import PlainModel
 from crossbayes.codegen.plain.outline import Variable
-from crossbayes.codegen.plain.python_writer import PlainWriter, raw_data
+from crossbayes.codegen.plain.python_data import raw_data
+from crossbayes.codegen.plain.python_writer import PlainWriter
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.domains import is_finite
@@ -48,19 +49,21 @@ import pymc as pm
     return model
 
 
+{fit}'''
+_FIT = '''\
 def fit(data, **options):
     """The draws of every variable and report are in the result's `posterior`. The options are `pm.sample`'s."""
-{finish}
+{start}{finish}
 
 
 if __name__ == "__main__":
     with open(sys.argv[1]) as file:
         print(pm.stats.summary(fit(json.load(file))).to_string())
 '''
-_FINISH = "    return pm.sample(model=build(**data), **options)"
+_FINISH = "    return pm.sample(model={model}, **options)"
 _FINISH_WITH_DRAWS = """\
-    trace, names = pm.sample(model=build(**data), **options), {names}
-    with build(**data, draw_discrete=True):
+    trace, names = pm.sample(model={model}, **options), {names}
+    with {drawing}:
         drawn = pm.sample_posterior_predictive(trace, var_names=names, random_seed=options.get("random_seed"))
     for name in names:
         trace.posterior[name] = drawn.posterior_predictive[name]
@@ -106,7 +109,7 @@ _LKJ_CHOLESKY = '''\
 def lkj_cholesky(name, size, concentration, batch=()):
     """The Cholesky factor of an LKJ matrix, from its partial correlations (Lewandowski, Kurowicka and Joe, 2009).
 
-    pm.LKJCorr gives a packed triangle in PyMC 5 and a matrix in PyMC 6. This is the same in both.
+    pm.LKJCorr gives a packed triangle in PyMC 5 and a Cholesky factor in PyMC 6. This is the same in both.
     """
     rows, columns = np.tril_indices(size, -1)
     shape = pt.as_tensor(concentration)[..., None] + (size - 2 - columns) / 2
@@ -123,8 +126,7 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
     writer = PyMCWriter(model.spec, outline, model.names)
     signature = writer.source([f"def build({writer.take_data(model)}):"], margin="")
     writer.coordinates(model)
-    drawn = [str(draw.leaf) for draw in outline.draws]
-    drawn += [name for name, report in outline.reports.items() if outline.needs_draws(report)]
+    drawn = outline.drawn
     with writer.indented(f"with pm.Model({'coords=coords' * bool(writer.dimensions)}) as model:"):
         writer.data(model)
         for variable in outline.variables:
@@ -133,10 +135,7 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
         for factor in outline.factors:
             writer.potential(factor.name, notation.repeated(factor.log_density, factor.plates))
         if drawn:
-            with writer.indented("if draw_discrete:  # given the parameters, since NUTS cannot take them"):
-                for draw in outline.draws:
-                    writer.draw(draw)
-                writer.report()
+            writer.results_on_request()
         if drawn and writer.potentials:
             writer.lines += ["else:", *(f"    {line}" for line in writer.potentials)]
         else:
@@ -145,9 +144,17 @@ def plain_program(model: PlainModel) -> tuple[str, str]:
     imports = "import pytensor\n" * ("pytensor." in helpers) + "import pytensor.tensor as pt\n" * (
         "pt." in helpers + body
     )
-    finish = _FINISH_WITH_DRAWS.format(names=writer.listing(drawn)) if drawn else _FINISH
-    parts = {"imports": imports, "helpers": helpers, "signature": signature, "body": body, "finish": finish}
+    fit = fit_source("build(**data)", drawn, "build(**data, draw_discrete=True)")
+    parts = {"imports": imports, "helpers": helpers, "signature": signature, "body": body, "fit": fit}
     return _SCRIPT.format(name=model.spec.name, **parts), raw_data(model)
+
+
+def fit_source(model: str, names: list[str], drawing: str, start: str = "") -> str:
+    """The end of a script, which runs the lines `start`, samples `model`, and then draws `names` from `drawing`."""
+    finish = _FINISH_WITH_DRAWS if names else _FINISH
+    return _FIT.format(
+        start=start, finish=finish.format(model=model, names=PlainWriter.listing(names), drawing=drawing)
+    )
 
 
 class PyMCWriter(PlainWriter):

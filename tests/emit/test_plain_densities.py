@@ -20,9 +20,11 @@ QUICKLY = {"xla_backend_optimization_level": 0}
 
 def cases(quick=(), in_ci=()):
     needs_data = pytest.mark.skipif(POSTERIORDB is None, reason="there is no copy of posteriordb in ../shared")
+    found = []
     for name, make in (OWN | CORPUS).items():
         marks = [] if name in quick else [pytest.mark.ci if name in in_ci else pytest.mark.slow]
-        yield pytest.param(make, id=name, marks=[*marks, *[needs_data] * (name in CORPUS)])
+        found.append(pytest.param(make, id=name, marks=[*marks, *[needs_data] * (name in CORPUS)]))
+    return found
 
 
 class Points:

@@ -88,6 +88,12 @@ class Outline:
     def needs_draws(self, expr: Expr) -> bool:
         return any(draw.leaf in expr.variables for draw in self.draws)
 
+    @property
+    def drawn(self) -> list[str]:
+        """The names of the discrete variables, and of the reports that use them."""
+        reports = [name for name, report in self.reports.items() if self.needs_draws(report)]
+        return [*(str(draw.leaf) for draw in self.draws), *reports]
+
     def map(self, function: Callable[[Expr], Expr]) -> "Outline":
         return Outline(
             tuple(
