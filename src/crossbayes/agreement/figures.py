@@ -1,7 +1,7 @@
 """The figures of the report. Each function returns None, or nothing, where there is nothing to show."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -43,15 +43,7 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
     discrete = any(site.name == name for site in first.problem.spec.discretes)
     last = (-1,) * len(first.expression(name).axes)
     draws = {label: _last_member(each.draws(name)) for label, each in posteriors.items()}
-    ranges = np.array([np.quantile(x, [0.003, 0.997], method="nearest") for x in draws.values()])
-    low, high = ranges.min(), ranges.max()
-    logarithmic = low > 0 and high > 30 * low
-    edges = (np.geomspace if logarithmic else np.linspace)(low, high + (high == low), _STEPS + 1)
-    if discrete:
-        width = np.ceil((high - low + 1) / _STEPS)
-        edges = (np.unique(edges.round()) if logarithmic else np.arange(low, high + width + 1, width)) - 0.5
-        axes.xaxis.get_major_locator().set_params(integer=True)
-
+    edges = bins_on(axes, draws.values(), discrete=discrete)
     colours = iter(COLOURS * len(posteriors))
     for label, posterior in posteriors.items():
         if isinstance(posterior, SampledPosterior):
@@ -60,11 +52,25 @@ def _overlay_one(axes: Any, name: str, posteriors: Mapping[str, Posterior]) -> N
             continue
         cdf = posterior.pmf(name)[last].cdf if discrete else _cdf(cast(Quadrature, posterior), name, last)
         axes.stairs(np.diff(cdf(edges)), edges, fill=True, color=_SHADE, label=plain(label), zorder=0)
+    axes.set_xlabel(plain(first.element_names(name)[-1][:60]))
+
+
+def bins_on(axes: Any, draws: Iterable[Array], *, discrete: bool) -> Array:
+    """The edges of histograms of these draws. The axis gets the scale and the ticks that suit them."""
+    ranges = np.array([np.quantile(x, [0.003, 0.997], method="nearest") for x in draws])
+    low, high = ranges.min(), ranges.max()
+    logarithmic = low > 0 and high > 30 * low
+    edges = (np.geomspace if logarithmic else np.linspace)(low, high + (high == low), _STEPS + 1)
+    if discrete:
+        width = np.ceil((high - low + 1) / _STEPS)
+        edges = (np.unique(edges.round()) if logarithmic else np.arange(low, high + width + 1, width)) - 0.5
+        axes.xaxis.get_major_locator().set_params(integer=True)
     if logarithmic:
+        axes.set_xlim(edges[0], edges[-1])
         logarithmic_x(axes)
     else:
         axes.locator_params(axis="x", nbins=5)
-    axes.set_xlabel(plain(first.element_names(name)[-1][:60]))
+    return np.asarray(edges)
 
 
 def _last_member(draws: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from crossbayes.agreement.figures import bins_on
 from crossbayes.comparison.findings import Pair
 from crossbayes.reporting.pages import COLOURS, GREY, new_figure, plain
 
@@ -31,8 +32,7 @@ def overlays(pair: Pair) -> "Figure":
     shown = sorted(pair.overlays, key=lambda overlay: overlay.verdict == "agree")[:_MOST_PANELS]
     figure, panels = _panels([overlay.label for overlay in shown])
     for axes, overlay in zip(panels, shown, strict=True):
-        pooled = np.concatenate([draws.ravel() for draws in overlay.draws])
-        edges = np.histogram_bin_edges(pooled, 40, tuple(np.quantile(pooled, [0.002, 0.998])))
+        edges = bins_on(axes, overlay.draws, discrete=all((draws % 1 == 0).all() for draws in overlay.draws))
         for draws, side in zip(overlay.draws, pair.sides, strict=True):
             axes.stairs(np.histogram(draws, edges)[0] / draws.size, edges, linewidth=1.4, label=plain(side.label))
         axes.set_yticks([])
@@ -43,6 +43,7 @@ def overlays(pair: Pair) -> "Figure":
 def _panels(labels: Sequence[str]) -> tuple["Figure", list[Any]]:
     rows = -(-len(labels) // _COLUMNS)
     figure, grid = new_figure(10, 0.3 + 2.3 * rows, rows, _COLUMNS)
+    figure.set_layout_engine("constrained", wspace=0.06, hspace=0.08)
     for axes, label in zip(grid.flat, labels, strict=False):
         axes.set_xlabel(plain(label))
         axes.locator_params(axis="x", nbins=4)
