@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
 from typing import Any
 
@@ -15,7 +15,9 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pymc.model.fgraph import clone_model
 from pytensor.compile.mode import Mode
-from pytensor.graph import Constant, Variable, ancestors, clone_replace, rewrite_graph
+from pytensor.graph import Constant, Variable, ancestors, clone_replace, node_rewriter, rewrite_graph
+from pytensor.graph.rewriting.basic import WalkingGraphRewriter
+from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
 
 from crossbayes.backends.pymc.graphs import compiling
@@ -41,7 +43,15 @@ from crossbayes.programs.program import (
 from crossbayes.programs.scripts import running
 from crossbayes.system.terminal import note
 
-_INTERPRETED = Mode("py", "fast_run").excluding("fusion", "inplace")
+
+def _in_pairs(_: Any, node: Any) -> list[Any] | None:
+    """NumPy takes two operands. With more, PyTensor's interpreter makes a Python call for each element."""
+    operands = [each.astype(node.outputs[0].dtype) for each in node.inputs]
+    return [reduce(node.op, operands)] if len(operands) > 2 else None
+
+
+_LAST = WalkingGraphRewriter(node_rewriter([pt.add, pt.mul])(_in_pairs)), 100
+_INTERPRETED = Mode("py", "fast_run").excluding("fusion", "inplace").register(_LAST)
 """A density is read a few thousand times, which usually takes less than compiling it would."""
 _MOST_INTERPRETED = 20_000
 """Observations."""
@@ -50,6 +60,12 @@ _MOST_INTERPRETED = 20_000
 def double_precision() -> AbstractContextManager[Any]:
     """By default PyTensor holds a constant such as 2.5 in float32, and then takes its logarithm so too."""
     context: AbstractContextManager[Any] = pytensor.config.change_flags(floatX="float64", cast_policy="numpy+floatX")
+    return context
+
+
+def _differentiating() -> AbstractContextManager[Any]:
+    """The gradient of an incomplete gamma or beta function is a loop, whose counter needs PyTensor's own casting."""
+    context: AbstractContextManager[Any] = pytensor.config.change_flags(cast_policy="custom")
     return context
 
 
@@ -163,7 +179,7 @@ class PyMCProgram(UserProgram):
     def _sample_by_steps(self, settings: Settings, names: list[str]) -> Samples:
         """nutpie takes no discrete parameters, so PyMC gives them its Metropolis and Gibbs steps."""
         tuning = {"target_accept": settings.target_accept, "max_treedepth": settings.max_tree_depth}
-        with self._running(), pytensor.config.change_flags(mode="NUMBA"):
+        with self._running(), _differentiating(), pytensor.config.change_flags(mode="NUMBA"):
             trace = pm.sample(
                 settings.draws,
                 tune=settings.warmup,
@@ -172,7 +188,7 @@ class PyMCProgram(UserProgram):
                 model=self._model,
                 initvals=dict(self._start(settings)),
                 random_seed=settings.seed,
-                progressbar=False,
+                quiet=True,
                 compute_convergence_checks=False,
                 **({"nuts": tuning} if self._model.continuous_value_vars else {}),
             )
@@ -256,9 +272,11 @@ class PyMCProgram(UserProgram):
         model, (plain, whole) = self._model, self._log_densities
         with self._running():
             stable = rewrite_graph(whole, include=["canonicalize", "stabilize"], clone=False)
-            gradients = pt.grad(stable, model.continuous_value_vars, disconnected_inputs="ignore")
+            with _differentiating():
+                gradients = pt.grad(stable, model.continuous_value_vars, disconnected_inputs="ignore")
             outputs = [plain, stable, *gradients, *model.replace_rvs_by_values(model.free_RVs)]
-            has_loop = any(each.owner and isinstance(each.owner.op, Scan) for each in ancestors([plain]))
+            operations = (each.owner.op for each in ancestors(outputs) if each.owner)
+            has_loop = any(isinstance(getattr(op, "scalar_op", op), Scan | ScalarLoop) for op in operations)
             size = sum(prod(model.rvs_to_values[each].shape.eval()) for each in model.observed_RVs)
             return self._compile(self._values, outputs, "NUMBA" if has_loop or size > _MOST_INTERPRETED else None)
 

@@ -9,7 +9,8 @@ from crossbayes.comparison import wording
 from crossbayes.comparison.findings import Finding, Pair
 from crossbayes.comparison.matching import Side
 from crossbayes.comparison.paths import Geometry, Path, Point, geometries
-from crossbayes.comparison.tracing import Difference, Tracer, has_density
+from crossbayes.comparison.reading import has_density
+from crossbayes.comparison.tracing import Difference, Tracer
 from crossbayes.errors import FitError, InputError
 from crossbayes.programs.program import Points, each_point, stacked
 
@@ -77,14 +78,11 @@ class DensityCheck:
                 for name in reading.without_gradient:
                     self._found.setdefault(("gradient", name), Difference("gradient", Path(point, {}, []), 0, side))
 
-        for shape in shapes:
-            for path in [*shape.line(origin, rng), *shape.others(origin, rng)]:
-                self._follow(path, to_edges=True)
+        self._follow([x for shape in shapes for x in (*shape.line(origin, rng), *shape.others(origin, rng))])
         for power in (1, -1):
             if (flattened := self._rescaled(origin, shapes, power)) is not origin:
-                for shape in (shape for shape in shapes if ("density", shape.name) not in self._found):
-                    for path in shape.line(flattened, rng):
-                        self._follow(path, to_edges=False)
+                unblamed = [shape for shape in shapes if ("density", shape.name) not in self._found]
+                self._follow([path for shape in unblamed for path in shape.line(flattened, rng)], to_edges=False)
 
         # What shows only when parameters move together: towards typical points, first any that one program lacks.
         targets = [point for point in visited if not any(point is each for each in self.typical)][:1]
@@ -92,7 +90,7 @@ class DensityCheck:
             if any(check != "gradient" for check, _ in self._found):
                 break
             moves = {shape.name: shape.towards(origin, target) for shape in shapes}
-            self._follow(Path(origin, moves, [1, 5, 25, 125, 625], is_smooth=True), to_edges=True)
+            self._follow([Path(origin, moves, [1, 5, 25, 125, 625])])
 
     def _rescaled(self, origin: Point, shapes: list[Geometry], power: int) -> Point:
         """The origin with its positive parameters much larger, or smaller, as far as the programs agree on that."""
@@ -106,10 +104,12 @@ class DensityCheck:
                     break
         return point
 
-    def _follow(self, path: Path, *, to_edges: bool) -> None:
-        for difference in self._tracer.trace(path, to_edges=to_edges):
+    def _follow(self, paths: list[Path], *, to_edges: bool = True) -> None:
+        self._tracer.read_ahead(paths)
+        for difference in (each for path in paths for each in self._tracer.trace(path, to_edges=to_edges)):
             if difference.is_numerical:
-                self._pair.numerical.update(dict.fromkeys(path.moves if len(path.moves) == 1 else ()))
+                moves = difference.path.moves
+                self._pair.numerical.update(dict.fromkeys(moves if len(moves) == 1 else ()))
                 continue
             for name in self._involved(difference):
                 self._found.setdefault((difference.check, name), difference)

@@ -13,8 +13,9 @@ import numpy as np
 
 from crossbayes.comparison.matching import Side
 from crossbayes.comparison.paths import Path, Point
+from crossbayes.comparison.reading import Reader, has_density
 from crossbayes.ir.arrays import Array
-from crossbayes.programs.program import OUTSIDE, Reading, stacked
+from crossbayes.programs.program import OUTSIDE, Reading
 
 _PLAUSIBLE = 30
 """Nats below the typical points. Nearer than this, even an overflow is something that a sampler can meet."""
@@ -24,6 +25,8 @@ _LEVELS = (0, 1e-2)
 """Added to the tolerance. The second finds faults in a model whose rounding is everywhere above the first."""
 _SIGNAL_TO_NOISE = 30
 _SHAKE = 1e-12
+_MOST_AHEAD = 2_000_000
+"""Numbers in one batch of points."""
 _WINDOW = 1 + 0.01 * np.sqrt(np.linspace(0, 1, 10))
 """Unevenly spaced, so that it cannot keep step with a staircase of rounded values."""
 
@@ -61,23 +64,39 @@ class Tracer:
         """Each program's log density at the typical points."""
         self.free: list[str] = []
         """The parameters that keep no equality, and are not whole numbers."""
-        self.count = 0
-        """The points at which both have been read."""
+        self._readers = {first: Reader(first), second: Reader(second)}
         self._rng = np.random.default_rng(0)
         self._relative = max(side.program.accuracy.relative for side in self.sides)
         self._absolute = max(side.program.accuracy.absolute for side in self.sides)
 
+    @property
+    def count(self) -> int:
+        """The points at which both have been read."""
+        first, second = self._readers.values()
+        return len(first.known.keys() & second.known.keys())
+
+    def read_ahead(self, paths: Sequence[Path]) -> None:
+        """Read the stops of many paths in one batch, since Stan starts again and parses its data for each."""
+        first, second = self._readers.values()
+        if sum(len(path.stops) * x.size for path in paths for x in path.origin.values()) > _MOST_AHEAD:
+            return
+        inside = []
+        for path in (path for path in paths if path.is_smooth):
+            points = list(map(path.at, path.stops))
+            inside += [x for x, reading in zip(points, first.read(points), strict=False) if has_density(reading)]
+        second.read(inside)
+
     def read(self, points: Sequence[Point]) -> tuple[list[Reading], list[Reading]]:
         """The second program is read only as far as the first goes."""
-        ours = self.sides[0].read(stacked(points))
+        first, second = self._readers.values()
+        ours = first.read(points)
         # Stan has to search a batch for a point that is out of range, so one that may be goes by itself.
         inside = len(ours) - (not has_density(ours[-1]))
-        theirs = self.sides[1].read(stacked(points[:inside])) if inside else []
+        theirs = second.read(points[:inside])
         if inside < len(ours) and all(map(has_density, theirs)):
-            theirs += self.sides[1].read(stacked([points[inside]]))
+            theirs += second.read([points[inside]])
             if not ours[-1].is_declared and has_density(theirs[-1]) and not self.sides[1].keeps(points[inside]):
                 theirs[-1] = OUTSIDE
-        self.count += len(theirs)
         return ours[: len(theirs)], theirs
 
     def gaps(self, origin: Point, points: Sequence[Point]) -> Gaps:
@@ -181,7 +200,7 @@ class Tracer:
         self, side: Side, path: Path, low: float, high: float, holds: Callable[[Reading], bool], precision: float
     ) -> tuple[float, float]:
         def fails(distances: Sequence[float]) -> Array:
-            return np.array([not holds(reading) for reading in side.read(stacked(map(path.at, distances)))])
+            return np.array([not holds(reading) for reading in self._readers[side].read([*map(path.at, distances)])])
 
         return _narrow(fails, low, high, precision, parts=2)
 
@@ -194,11 +213,7 @@ class Tracer:
         return self.gaps(path.origin, [path.at(distance) for distance in distances])
 
     def _depth(self, side: Side, point: Point) -> float:
-        return float(self.peak[self.sides.index(side)] - side.read(stacked([point]))[0].log_density)
-
-
-def has_density(reading: Reading) -> bool:
-    return bool(np.isfinite(reading.log_density))
+        return float(self.peak[self.sides.index(side)] - self._readers[side].read([point])[0].log_density)
 
 
 def _narrow(

@@ -9,7 +9,8 @@ import numpy as np
 from crossbayes.comparison.findings import Profile
 from crossbayes.comparison.matching import Side, member_name
 from crossbayes.comparison.paths import Point
-from crossbayes.comparison.tracing import Difference, Tracer, has_density
+from crossbayes.comparison.reading import has_density
+from crossbayes.comparison.tracing import Difference, Tracer
 from crossbayes.ir.arrays import Array
 from crossbayes.programs.program import stacked
 

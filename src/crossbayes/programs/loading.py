@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -50,8 +51,9 @@ def load_program(reference: Reference, data: "Given | Inputs | None" = None) -> 
         return SpecProgram(reference.spec.name, reference)
     inputs = data if isinstance(data, Inputs) else Inputs(data)
     if not isinstance(reference, str | os.PathLike):
-        path = Path(inspect.getfile(reference)) if inspect.isfunction(reference) else None
-        name = getattr(reference, "__name__", None) or getattr(reference, "name", None) or type(reference).__name__
+        own = reference.func if isinstance(reference, partial) else reference
+        path = Path(inspect.getfile(own)) if inspect.isfunction(own) else None
+        name = getattr(own, "__name__", None) or getattr(own, "name", None) or type(own).__name__
         with running(name, path):
             return _adopt(reference, Origin(name, path), inputs)
 

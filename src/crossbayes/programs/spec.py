@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from crossbayes.compiler.count_rows import count_rows
+from crossbayes.compiler.pipeline import compiled
 from crossbayes.fitting import on_a_suitable_backend, solve, with_cutoffs
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import DRAW
-from crossbayes.ir.expr import Expr, by_draw
+from crossbayes.ir.expr import ZERO, Expr, by_draw
 from crossbayes.ir.functions import spread, sum_over
 from crossbayes.ir.graph import substitute
 from crossbayes.programs.program import OUTSIDE, Points, Reading, Samples, Shapes, UserProgram, until_none
@@ -26,6 +28,7 @@ class SpecProgram(UserProgram):
     def __init__(self, label: str, problem: Problem) -> None:
         super().__init__(label)
         self._written = problem
+        self._lifted: dict[Expr, Expr] = {}
 
     @cached_property
     def problem(self) -> Problem:
@@ -45,17 +48,12 @@ class SpecProgram(UserProgram):
     def read(self, points: Points) -> list[Reading]:
         """By the NumPy evaluator. The gradient is a backend's work, which `agree` checks."""
         values, parameters = self._coordinates(points), self.problem.spec.parameters
-        is_declared, leaves = (
-            np.ones(len(next(iter(points.values()))), bool),
-            {x.leaf: values[x.name] for x in parameters},
-        )
-        for site in parameters:
-            low, high = site.scalar.support
-            is_inside = self._at((site.leaf > low) & (site.leaf < high), leaves) != 0
-            is_declared &= is_inside.reshape(len(is_declared), -1).all(axis=1)
-            if site.stands_for:  # only values that meet the constraint come back from their coordinates unchanged
-                is_kept = np.isclose(self._at(site.shown, leaves), points[site.shown_name], rtol=1e-7, atol=1e-7)
-                is_declared &= is_kept.reshape(len(is_declared), -1).all(axis=1)
+        leaves = {site.leaf: values[site.name] for site in parameters}
+        is_declared = self._at(self._members_outside, leaves) == 0
+        for site in (site for site in parameters if site.stands_for):
+            # Only values that meet the constraint come back from their coordinates unchanged.
+            is_kept = np.isclose(self._at(site.shown, leaves), points[site.shown_name], rtol=1e-7, atol=1e-7)
+            is_declared &= is_kept.reshape(len(is_declared), -1).all(axis=1)
         count = int(np.append(is_declared, False).argmin())
         totals = self._at(self._log_density, {leaf: x[:count] for leaf, x in leaves.items()}) if count else np.empty(0)
         return until_none([*map(Reading, totals), *[OUTSIDE] * (count < len(is_declared))])
@@ -70,9 +68,18 @@ class SpecProgram(UserProgram):
         return {name: values[0] for name, values in found.values.items()}
 
     @cached_property
+    def _members_outside(self) -> Expr:
+        """How many are not strictly inside their support."""
+        total = ZERO
+        for site in self.problem.spec.parameters:
+            low, high = site.scalar.support
+            total += sum_over(1 - ((site.leaf > low) & (site.leaf < high)), *site.leaf.axes)
+        return total
+
+    @cached_property
     def _log_density(self) -> Expr:
         """Of the variables as they were written, in terms of their coordinates."""
-        total = self.problem.marginalised.log_density
+        total: Expr = compiled(self.problem.marginalised, (count_rows,), self.problem.holds).log_density
         for site in self.problem.spec.parameters:
             if site.stands_for:
                 total -= sum_over(self.problem.stable(site.stands_for.log_jacobian), *site.plates)
@@ -89,8 +96,11 @@ class SpecProgram(UserProgram):
 
     def _at(self, expr: Expr, leaves: dict[Expr, Array]) -> Array:
         """Shape (point, *plates)."""
-        lifted = spread(substitute(expr, {leaf: by_draw(leaf) for leaf in leaves}), (DRAW, *expr.axes))
-        return self.problem.evaluator.given({by_draw(leaf): x for leaf, x in leaves.items()}).blockwise(lifted)
+        if expr not in self._lifted:
+            by_point = substitute(expr, {leaf: by_draw(leaf) for leaf in leaves})
+            self._lifted[expr] = spread(by_point, (DRAW, *expr.axes))
+        given = {by_draw(leaf): x for leaf, x in leaves.items()}
+        return self.problem.evaluator.given(given).blockwise(self._lifted[expr])
 
     def compile(self, settings: Settings) -> None:
         """A backend compiles as it runs its first chain."""
