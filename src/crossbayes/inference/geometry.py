@@ -12,7 +12,7 @@ from crossbayes.compiler.centre import Centring, centre
 from crossbayes.inference.approximation import Density, Normals, approximate, refine
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.evaluate import Evaluator, at_draws
-from crossbayes.ir.expr import ONE, Expr, by_draw, position
+from crossbayes.ir.expr import ONE, Expr, by_draw, position, walk
 from crossbayes.ir.functions import spread
 from crossbayes.ir.gradient import gradient, has_gradient
 from crossbayes.ir.graph import substitute
@@ -42,7 +42,10 @@ class Geometry:
 
     @classmethod
     def _of(cls, spec: Spec, centrings: Sequence[Centring], holds: Holds) -> Self | None:
-        if not (has_gradient(spec.log_density) and (groups := rotate.split(spec, holds, is_hierarchy=bool(centrings)))):
+        density = spec.log_density
+        if not has_gradient(density) or any(node.op.loops and node.variables for node in walk(density)):
+            return None  # NumPy's loops would take longer than the warm-up does to learn a dense metric
+        if not (groups := rotate.split(spec, holds, is_hierarchy=bool(centrings))):
             return None
         unrotated, (shared, local) = rotate.end_to_end(spec, *groups), map(rotate.count, groups)
         return cls(unrotated, rotate.rotate(unrotated), (shared, local), centrings)

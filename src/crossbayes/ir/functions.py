@@ -9,8 +9,8 @@ import numpy as np
 from crossbayes.errors import InputError, SpecError
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
-from crossbayes.ir.axes import Axis, Level, union
-from crossbayes.ir.expr import Expr, Operand, apply, as_expr, listing, node, position
+from crossbayes.ir.axes import Axis, Level, union, without
+from crossbayes.ir.expr import ZERO, Expr, Operand, apply, as_expr, listing, node, position, walk
 from crossbayes.ir.ops import Operation
 
 MAX_TERMS = 1_000_000
@@ -185,6 +185,21 @@ def spread(values: Expr, axes: Iterable[Axis]) -> Expr:
         if axis not in values.axes:
             values = values * (position(axis) >= 0)
     return values
+
+
+def ones_along(expr: Expr, axis: Axis) -> Expr:
+    """A 1 for each member of an axis that is used within `expr`. It depends on no variable if data give the length."""
+    if axis.level == Level.PLATE and not axis.extent:
+        return position(axis) >= 0
+    values = min((part for part in walk(expr) if axis in part.axes), key=lambda x: (bool(x.variables), len(x.axes)))
+    for other in without(values.axes, axis):
+        values = take(values, other, ZERO)
+    return where(values, 1, 1)
+
+
+def stop_gradient(x: Expr) -> Expr:
+    """For a value that cancels, such as a shift against overflow. It spares the gradient some work."""
+    return apply(ops.STOP_GRADIENT, x)
 
 
 def derived(function: Callable[..., Any], axes: Iterable[Axis], *args: Expr) -> Expr:

@@ -1,26 +1,39 @@
 """Reverse-mode gradients of expressions: one pass backwards, however many variables there are."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import count
 
 from crossbayes.ir import ops
-from crossbayes.ir.axes import Axes, Axis, Level, without
-from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, position, walk
-from crossbayes.ir.functions import cumulative_sum, exp, reduce, scatter, take, where
+from crossbayes.ir.axes import Axes, Axis, union, without
+from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, input_leaf, variable_leaf, walk
+from crossbayes.ir.functions import cumulative_sum, exp, ones_along, reduce, scatter, sum_over, take, where
+from crossbayes.ir.graph import contract, substitute
 from crossbayes.ir.ops import Type
+from crossbayes.ir.recursion import RECUR, Scope, history, recur
 
 _ALONG_AN_AXIS = (ops.SUM, ops.LOGSUMEXP, ops.DOT, ops.CUMSUM)
+_opened_steps = count()
 
 
 def has_gradient(root: Expr) -> bool:
-    """Whether `gradient` knows every operation. It does not go back through a recursion or a factorisation."""
-    nodes = (node for node in walk(root) if node.variables and node.args and node.type is Type.REAL)
-    return all(map(_is_known, nodes))
+    """Whether `gradient` knows every operation. It does not go back through a factorisation."""
+    return all(map(has_adjoint, walk(root, descend=_passes_back)))
 
 
-def _is_known(node: Expr) -> bool:
+def has_adjoint(node: Expr) -> bool:
+    """Whether `gradient` can go back from this node to its arguments, or has no need to."""
+    if not (node.args and _passes_back(node)):
+        return True
+    if node.op is RECUR:
+        return all(map(has_gradient, node.attr.scope.updates))
     if node.op is ops.TAKE:
         return not (_shares_axes(node) and node.attr in node.axes)
     return node.op in _ALONG_AN_AXIS or bool(node.op.function and node.op.derivative)
+
+
+def _passes_back(node: Expr) -> bool:
+    return bool(node.variables) and node.type is Type.REAL and node.op is not ops.STOP_GRADIENT
 
 
 def _shares_axes(node: Expr) -> bool:
@@ -31,12 +44,25 @@ def _shares_axes(node: Expr) -> bool:
 
 def gradient(root: Expr, variables: Sequence[Expr]) -> list[Expr]:
     """The derivative of the total of `root` by each member of each variable, along that variable's axes."""
-    adjoints = {root: ONE}  # each may lack axes of its node, along which it is then constant
-    for node in reversed(list(walk(root, descend=lambda node: node.variables))):
-        for place, arg in enumerate(node.args if node in adjoints else ()):
-            if arg.variables and arg.type is Type.REAL:
-                adjoints[arg] = adjoints.get(arg, ZERO) + _passed_back(node, place, adjoints[node])
-    return [_filled(adjoints.get(variable, ZERO), variable, variable.axes) for variable in variables]
+    adjoints = defaultdict(lambda: ZERO, {root: ONE})  # each may lack axes of its node, along which it is constant
+    nodes = [node for node in walk(root, descend=_passes_back) if _passes_back(node)]
+    loops = defaultdict(list)
+    for node in (node for node in nodes if node.op is RECUR):
+        loops[node.attr.scope, node.args].append(node)
+    for node in reversed(nodes):
+        if node.op is not RECUR:
+            passed = {
+                place: _passed_back(node, place, adjoints[node])
+                for place, arg in enumerate(node.args)
+                if _passes_back(arg) and adjoints[node] is not ZERO
+            }
+        elif node is (outputs := loops[node.attr.scope, node.args])[0]:  # the last of them to be reached
+            passed = _through_time(node.attr.scope, node.args, {each.attr.state: adjoints[each] for each in outputs})
+        else:
+            continue
+        for place, adjoint in passed.items():
+            adjoints[node.args[place]] += adjoint
+    return [_filled(adjoints[variable], root + variable, variable.axes) for variable in variables]
 
 
 def _passed_back(node: Expr, place: int, adjoint: Expr) -> Expr:
@@ -65,22 +91,45 @@ def _passed_back(node: Expr, place: int, adjoint: Expr) -> Expr:
     return _summed(as_expr(node.op.derivative(node, rates)), node, spare)
 
 
+def _through_time(scope: Scope, args: tuple[Expr, ...], adjoints: Mapping[int, Expr]) -> dict[int, Expr]:
+    """From the adjoints of the states' histories to those of a recursion's arguments, by a recursion the other way."""
+    along, carried, tag = scope.axis, len(scope.states), next(_opened_steps)
+    values = [*(history(scope, state, args) for state in range(carried)), *args[carried:]]
+
+    # The step at every member at once. Its gradient is linear in `weights`, the adjoints of the updates.
+    leaves = [variable_leaf(f"at {tag}.{n}", x.axes) if n < carried or x.variables else x for n, x in enumerate(values)]
+    weights = [input_leaf(f"weight {tag}.{n}", x.axes) for n, x in enumerate(values[:carried])]
+    opened = dict(zip((*scope.states, *scope.operands), leaves, strict=True))
+    weighted = (sum_over(w * substitute(x, opened), *w.axes) for w, x in zip(weights, scope.updates, strict=True))
+    places = [place for place, value in enumerate(values) if place < carried or _passes_back(value)]
+    slopes = dict(zip(places, gradient(sum(weighted, ZERO), [leaves[place] for place in places]), strict=True))
+
+    def pulled(place: int, later: Sequence[Expr]) -> Expr:
+        known = dict(zip((*leaves, *weights), (*values, *later), strict=True))
+        return adjoints.get(place, ZERO) + substitute(slopes[place], known)
+
+    zeros = [_filled(ZERO, x, without(x.axes, along)) for x in values[:carried]]
+    later = recur(along, zeros, lambda *x: [pulled(n, x) for n in range(carried)], backwards=not scope.backwards)
+    passed = {place: pulled(place, later) for place in places if _passes_back(args[place])}
+    start = sum_over(1, along) - 1 if scope.backwards else ZERO
+    return {place: take(x, along, start) if place < carried else x for place, x in passed.items()}
+
+
 def _summed(value: Expr, like: Expr, axes: Axes) -> Expr:
-    value = _filled(value, like, axes)
-    for axis in reversed(axes):
-        value = reduce(ops.SUM, axis, value)
+    lacking = without(axes, *value.axes)
+    value = contract(value, *without(axes, *lacking)[::-1]) if lacking != axes else value
+    for axis in lacking:
+        value *= reduce(ops.SUM, axis, ones_along(like, axis))
     return value
 
 
 def _filled(value: Expr, like: Expr, axes: Axes) -> Expr:
     """Repeated along each of `axes`, which `like` has."""
-    return value if set(axes) <= set(value.axes) else where(like, value, value)
+    for axis in without(union(axes), *value.axes):
+        value *= ones_along(like, axis)
+    return value
 
 
 def _places(values: Expr, axis: Axis) -> Expr:
     """0, 1, 2, ... along one axis of the values, which need not be a plate of the spec."""
-    if axis.level == Level.PLATE and not axis.extent:
-        return position(axis)
-    for other in without(values.axes, axis):
-        values = take(values, other, ZERO)
-    return cumulative_sum(where(values, 1, 1), axis) - 1
+    return cumulative_sum(ones_along(values, axis), axis) - 1

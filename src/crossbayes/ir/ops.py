@@ -112,6 +112,10 @@ def _solve_rule(node: Value, rates: Sequence[Value | None]) -> Value:
     return SOLVE(node.args[0], (0 if rates[1] is None else rates[1]) - moved, attr=node.attr)
 
 
+def _power_partials(y: Value, a: Value, b: Value) -> list[Value]:
+    return [b * (a if b.op is CONST and b.attr == 2 else a ** (b - 1)), y * LOG(a)]
+
+
 def _gamma_partials(y: Value, a: Value, u: Value) -> list[Value]:
     return [_by_shape(y, 0), _slope_of_log_odds(y, a * u - EXP(u) - LGAMMA(a))]
 
@@ -167,7 +171,7 @@ ADD = elementwise("add", np.add, lambda y, a, b: [1, 1], bounds.total, type=_ari
 SUB = elementwise("sub", np.subtract, lambda y, a, b: [1, -1], bounds.difference, type=_arithmetic, symbol="-")
 MUL = elementwise("mul", np.multiply, lambda y, a, b: [b, a], bounds.product, type=_widest, symbol="*")
 DIV = elementwise("div", np.divide, lambda y, a, b: [1 / b, -y / b], bounds.quotient, symbol="/")
-POW = elementwise("pow", lambda a, b: a**b, lambda y, a, b: [b * a ** (b - 1), y * LOG(a)], bounds.power, symbol="**")
+POW = elementwise("pow", lambda a, b: a**b, _power_partials, bounds.power, symbol="**")
 NEG = elementwise("neg", np.negative, lambda y, x: [-1], bounds.decreasing, type=_arithmetic)
 ABS = elementwise("abs", np.abs, lambda y, x: [WHERE(x < 0, -1, 1)], bounds.least_at_zero, type=_first)
 FLOOR = elementwise("floor", np.floor, None, increasing, type=lambda _: Type.WHOLE)
@@ -215,6 +219,8 @@ WHERE: Operation = elementwise(
 )
 NAMED = elementwise("named", lambda x: x, lambda y, x: [1], increasing, type=_first)
 """Its argument, under the name that generated code should give it."""
+STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, lambda y, x: [0], increasing)
+"""Its argument, in a place where the result does not depend on that. So a backend may differentiate it or not."""
 
 # Along the axis that is their attribute, which every argument has.
 SUM = Operation("sum", kernels.reducing(np.add.reduce), _linear, bounds.total, _reduced, _arithmetic)

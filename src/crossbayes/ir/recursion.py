@@ -78,7 +78,7 @@ def recur(
     plates = ([each for each in without(own, axis) if each.level == Level.PLATE] for own in axes)
     scope, operands = _closed(axis, states, updates)
     scope, args = _fitted(scope._replace(backwards=backwards), [*map(spread, starts, plates), *operands])
-    return [_output(scope, number, args) for number in range(len(states))]
+    return [history(scope, number, args) for number in range(len(states))]
 
 
 def _closed(axis: Axis, states: list[Expr], updates: list[Expr]) -> tuple[Scope, list[Expr]]:
@@ -110,7 +110,7 @@ def roles_of(expr: Expr) -> list[str]:
     if expr.op is RECUR:
         scope = expr.attr.scope
         return ["index" if scope.is_index(each) else "operand" for each in (*scope.states, *scope.operands)]
-    return ["operand", "index"] if expr.op is ops.TAKE else ["operand"] * len(expr.args)
+    return ["index" if n == 1 and expr.op in (ops.TAKE, ops.SCATTER) else "operand" for n in range(len(expr.args))]
 
 
 def _fitted(scope: Scope, args: Sequence[Expr]) -> tuple[Scope, tuple[Expr, ...]]:
@@ -143,7 +143,8 @@ def _broadcast(value: Expr, axes: Axes, others: Sequence[Expr]) -> Expr:
     return value
 
 
-def _output(scope: Scope, state: int, args: tuple[Expr, ...]) -> Expr:
+def history(scope: Scope, state: int, args: tuple[Expr, ...]) -> Expr:
+    """The node for one state."""
     return node(RECUR, args, Output(scope, state), union(scope.states[state].axes, [scope.axis]))
 
 
@@ -218,12 +219,12 @@ def _derivative(expr: Expr, rates: Sequence[Expr | None]) -> Expr:
     extended, args = _fitted(
         extended, [*expr.args[:carried], *outside[:carried], *expr.args[carried:], *outside[carried:]]
     )
-    return _output(extended, carried + wanted, args)
+    return history(extended, carried + wanted, args)
 
 
 def _rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
     scope, args = _fitted(expr.attr.scope, args)
-    return _output(scope, expr.attr.state, args)
+    return history(scope, expr.attr.state, args)
 
 
 def _mixes(output: Output) -> Axes:

@@ -25,6 +25,17 @@ def log_falling(k: Any, m: Any, xp: Any = np) -> Any:
     return xp.where(k >= m, log_rising(xp.maximum(k - m, 0) + 1.0, m, xp), -float("inf"))
 
 
+def log1p_of_fraction(x: Any) -> Any:
+    """log(1 + x) for x in [0, 1], to 3e-16 of itself. Unlike the C library's, it compiles to vector instructions."""
+    s = x / (2 + x)  # it is 2 atanh(s), and the polynomial interpolates that at Chebyshev's points
+    q = s * s
+    r = q * q  # Estrin's scheme, whose steps do not wait for each other
+    low = 0.6666666666666666 + q * 0.40000000000014585 + r * (0.2857142856710876 + q * 0.22222222717427864)
+    high = 0.18181789436132859 + q * 0.15385570064958623 + r * (0.13314144209654935 + q * 0.12001072809590713)
+    high = high + r * r * (0.08800738486144674 + q * 0.1616404561194353)
+    return s * (2 + q * (low + r * r * high))
+
+
 def normal_log_odds(x: Any, special: Any, xp: Any = np) -> Any:
     """logit of the standard normal CDF. `special` is the library's special functions."""
     sign = xp.where(x < 0, -1.0, 1.0)
@@ -81,5 +92,13 @@ def beta_log_odds(a: Any, b: Any, logit_x: Any, special: Any, xp: Any = np) -> A
     return sign * (tail - xp.log(-xp.expm1(tail)))
 
 
-STANDALONE = (log_rising, log_falling, normal_log_odds, integrate_decay, gamma_log_odds, beta_log_odds)
+STANDALONE = (
+    log_rising,
+    log_falling,
+    log1p_of_fraction,
+    normal_log_odds,
+    integrate_decay,
+    gamma_log_odds,
+    beta_log_odds,
+)
 """Generated Python carries its own copy of those that it calls. Each may call those before it."""
