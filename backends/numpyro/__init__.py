@@ -50,7 +50,7 @@ class NumPyro(Sampler):
         )
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
-        program, data = self.bound(problem, settings)
+        program, data = self.bound_to_keep(problem, settings)
         text, data = with_quantities(problem, program, data)
         return Emitted(text, data_file(data), ".py")
 
@@ -59,7 +59,7 @@ class NumPyro(Sampler):
 
     def native(self, problem: Problem, settings: Settings) -> Callable[[], None]:
         """The caller runs this under their own JAX settings, and should enable float64."""
-        program, data = self.bound(problem, settings)
+        program, data = self.bound_to_keep(problem, settings)
         model = _model(source(program))
         return lambda: model(jax.tree.map(jax.numpy.asarray, data))
 

@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 
-from crossbayes.backends.numpyro import vocabulary
+from crossbayes.backends.numpyro import kernels, vocabulary
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.domains import is_finite
 from crossbayes.ir.expr import ZERO, Expr, as_expr
+from crossbayes.ir.recursion import Scope
 from crossbayes.ir.spec import Site
 from crossbayes.language import Beta, NegativeBinomial, StudentT
 
@@ -42,6 +43,8 @@ if __name__ == "__main__":
 # The data are already checked. NumPyro's own check would run at every step, and gives an exponential no density at 0.
 _UNCHECKED = ", validate_args=False)"
 
+_FEW_STATES = 4
+
 RECUR_SOURCE = """\
 def recur(step, sequences, initial, constants):
     def advance(states, current):
@@ -49,16 +52,6 @@ def recur(step, sequences, initial, constants):
 
     return jax.lax.scan(advance, [jnp.asarray(state, float) for state in initial], sequences)[1]
 """
-
-_WEIGH_ROWS = '''\
-def weigh_rows(weights, matrix):
-    """weights @ matrix. XLA fuses a sum of up to 32 rows, which then beats its matrix product."""
-    if weights.ndim == 1 and len(weights) <= 32:
-        return jnp.sum(weights[:, None] * matrix, 0)
-    return jnp.dot(weights, matrix)
-
-
-'''
 
 
 @lru_cache(maxsize=256)
@@ -68,9 +61,8 @@ def source(program: Program) -> str:
     if program.log_density is not ZERO:
         writer.lines.append(f'numpyro.factor("other terms", {writer.text(program.log_density)})')
     body = "\n".join(f"    {line}".rstrip() for line in writer.lines)
-    return _SCRIPT.format(
-        name=program.name, helpers=writer.helpers() + _WEIGH_ROWS * ("weigh_rows(" in body), body=body
-    )
+    own = kernels.needed_by(body)
+    return _SCRIPT.format(name=program.name, helpers=writer.helpers(own) + own, body=body)
 
 
 def _needs_own_density(site: Site) -> bool:
@@ -93,6 +85,16 @@ class _NumPyroWriter(PythonWriter):
         "solve": "jax.scipy.linalg.solve_triangular({}, {}[..., None], lower=True)[..., 0]",
     }
     loop = RECUR_SOURCE
+
+    def compute(self, expr: Expr) -> str:
+        if expr.op in (ops.SOFTPLUS, ops.LOGADDEXP) and expr.axes and not self.program.choices:
+            return "logaddexp({}, {})".format(*(self.aligned(arg, expr.axes) for arg in expr.args), "0.0")
+        return super().compute(expr)
+
+    def loop_for(self, scope: Scope) -> str:
+        is_small = len(scope.states) <= _FEW_STATES and not any(state.axes for state in scope.states)
+        is_reverse_mode = len(self.program.parameters) > 1  # see `run_nuts`
+        return "recur_numbers" if is_small and is_reverse_mode and not self.program.choices else "recur"
 
     def dot(self, expr: Expr) -> str:
         matrix, vector = sorted(expr.args, key=lambda arg: -len(arg.axes))

@@ -18,6 +18,7 @@ FUNCTIONS = {
     "eq": "({} == {}).astype(float)",
     "where": "jnp.where({}, {}, {})",
     "logaddexp": "jnp.logaddexp({}, {})",
+    "stop_gradient": "jax.lax.stop_gradient({})",
     "sum": "jnp.sum({}, {})",
     "logsumexp": "special.logsumexp({}, {})",
 }

@@ -59,7 +59,7 @@ class PyMC(Sampler):
         return Density(value, dict(zip(names, gradients, strict=True)))
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
-        program, data = self.bound(problem, settings)
+        program, data = self.bound_to_keep(problem, settings)
         text, data = with_quantities(problem, program, data)
         return Emitted(text, data_file(data), ".py")
 
@@ -68,7 +68,7 @@ class PyMC(Sampler):
 
     def native(self, problem: Problem, settings: Settings) -> Any:
         with using_pytensor:
-            return Graphs(*self.bound(problem, settings), stock=True).model
+            return Graphs(*self.bound_to_keep(problem, settings), stock=True).model
 
 
 def graphs_for(program: Program, data: Mapping[str, Array]) -> Graphs:

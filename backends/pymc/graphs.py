@@ -20,6 +20,7 @@ from pytensor.graph.replace import vectorize_graph
 
 from crossbayes.backends.pymc import operations
 from crossbayes.backends.pymc.source import likelihood_name, source
+from crossbayes.backends.pymc.tuned import tuned_builder
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import execute
 from crossbayes.ir.arrays import Array
@@ -55,11 +56,8 @@ class Graphs:
     def __init__(self, program: Program, data: Mapping[str, Array], *, stock: bool = False) -> None:
         """A `stock` model has only PyTensor's own operations, so that a user can take it to any sampler."""
         self._program, self._sizes = program, program.sizes(data)
-        namespace = execute(source(program) if stock else source(program).replace("pt.dot(", "_dot("))
-        namespace["_dot"] = operations.dot
-        if not (stock or program.choices):  # pymc-extras can sum only through elementwise operations
-            namespace["log_rising"] = operations.log_rising
-        self._with_choices = self.model = namespace["build"](data)
+        build = execute(source(program))["build"] if stock else tuned_builder(program)
+        self._with_choices = self.model = build(data)
         if program.choices:
             from pymc_extras import marginalize
 

@@ -1,14 +1,17 @@
 """PyTensor operations that stand in for slower graphs when the backend itself runs a model.
 
 PyTensor hands a small matrix times a vector to BLAS, where the call costs more than the arithmetic. And its derivative
-of `log_rising` is several times as long as a difference of digammas. nutpie unpacks every input at every gradient,
+of `log_rising` is several times as long as a difference of digammas. Its `logaddexp` calls the C library four times for
+each number. nutpie unpacks every input at every gradient,
 so it is given many inputs as one.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numba
+import numba.extending
 import numpy as np
 import pytensor.tensor as pt
 from numpy.lib.stride_tricks import as_strided
@@ -17,6 +20,10 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch import numba_funcify
 
 from crossbayes.ir.arrays import Array
+from crossbayes.ir.special import log1p_of_fraction
+
+numba.extending.register_jitable(error_model="numpy", fastmath={"contract"})(log1p_of_fraction)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
 
 def dot(left: Any, right: Any) -> Any:
@@ -28,8 +35,16 @@ def dot(left: Any, right: Any) -> Any:
 
 def log_rising(a: Any, n: Any, xp: Any = pt) -> Any:
     """Takes the place of the generated function, so it has its signature."""
-    a, n = pt.broadcast_arrays(pt.cast(a, "float64"), pt.cast(n, "float64"))
-    return _LogRising(_rising_and_slope)(a.ravel(), n.ravel())[0].reshape(a.shape, ndim=a.ndim)
+    return _member_by_member(_LogRising(_rising_and_slope, outputs=(1, 1)), a, n)
+
+
+def logaddexp(a: Any, b: Any) -> Any:
+    return _member_by_member(_LogAddExp(_logaddexp_and_slopes, outputs=(1, 1, 1)), a, b)
+
+
+def _member_by_member(op: "Loops", *operands: Any) -> Any:
+    a, b = pt.broadcast_arrays(*(pt.cast(each, "float64") for each in operands))
+    return op(a.ravel(), b.ravel())[0].reshape(a.shape, ndim=a.ndim)
 
 
 def pack(parts: Sequence[Array]) -> Array:
@@ -62,30 +77,34 @@ class Unpack(Op):  # type: ignore[misc]
 numba_funcify.register(Unpack, lambda op, **_: numba.njit(op.function()))
 
 
-class _Loops(Op):  # type: ignore[misc]
-    """From two arrays to one or more vectors, by a function that Numba compiles."""
+class Loops(Op):  # type: ignore[misc]
+    """From some arrays to one or more, by a function that Numba compiles."""
 
     __props__ = ("name",)
-    outputs = 1
 
-    def __init__(self, function: Callable[[Array, Array], Any]) -> None:
-        self.function, self.name = function, function.__name__
+    def __init__(self, function: Callable[..., Any], name: str = "", outputs: Sequence[int] = (1,)) -> None:
+        """`name` must identify the function. `outputs` has the number of dimensions of each."""
+        self.function, self.name, self.outputs = function, name or function.__name__, outputs
+
+    def __str__(self) -> str:
+        return self.function.__name__
 
     def make_node(self, *inputs: Any) -> Any:
-        return Apply(self, inputs, [pt.dvector() for _ in range(self.outputs)])
+        return Apply(self, inputs, [pt.tensor(dtype="float64", shape=(None,) * n) for n in self.outputs])
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        for output, value in zip(outputs, np.atleast_2d(self.function(*inputs)), strict=True):
+        values = self.function(*inputs)
+        for output, value in zip(outputs, values if len(outputs) > 1 else [values], strict=True):
             output[0] = value
 
 
-@numba_funcify.register(_Loops)  # type: ignore[untyped-decorator]
-def _in_numba(op: _Loops, **_: Any) -> Any:
+@numba_funcify.register(Loops)  # type: ignore[untyped-decorator]
+def _in_numba(op: Loops, **_: Any) -> Any:
     freedoms = {"contract", "reassoc"} if isinstance(op, _Product) else {"contract"}  # to vectorise the sums
     return numba.njit(op.function, error_model="numpy", fastmath=freedoms)
 
 
-class _Product(_Loops):
+class _Product(Loops):
     def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
         other_way = _Product(_by_rows if self.function is _by_columns else _by_columns)
         return [grad_not_implemented(self, 0, inputs[0]), other_way(inputs[0], gradients[0])]
@@ -93,13 +112,39 @@ class _Product(_Loops):
     L_op = pullback  # its name before PyTensor 3
 
 
-class _LogRising(_Loops):
-    outputs = 2
-
+class _LogRising(Loops):
     def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
         return [gradients[0] * outputs[1], gradients[0] * pt.digamma(inputs[0] + inputs[1])]
 
     L_op = pullback
+
+
+class _LogAddExp(Loops):
+    def pullback(self, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
+        return [gradients[0] * slope for slope in outputs[1:]]
+
+    L_op = pullback
+
+
+def _logaddexp_and_slopes(a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Both loops are vectorised, since exp(-|a - b|) is a power of 2 times a series."""
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    value, by_a, by_b, bits = np.empty(len(a)), np.empty(len(a)), np.empty(len(a)), np.empty(len(a), np.int64)
+    for i in range(len(a)):
+        x = 0.0 if a[i] == b[i] else -abs(a[i] - b[i])  # both may be -inf
+        power = np.rint(x * 1.4426950408889634) if x > -708 else -1023.0  # and 2 ** -1023 has the bits of 0
+        rest = 0.0 if x <= -708 else x - power * 0.6931471803691238 - power * 1.9082149292705877e-10
+        series = 0.0
+        for coefficient in _EXP_SERIES:
+            series = series * rest + coefficient
+        value[i], bits[i] = series, (np.int64(np.int32(power)) + 1023) << 52
+    powers = bits.view(np.float64)
+    for i in range(len(a)):
+        lesser, is_first = value[i] * powers[i], a[i] > b[i]
+        greater = 1 / (1 + lesser)
+        value[i] = (a[i] if is_first else b[i]) + log1p_of_fraction(lesser)
+        by_a[i], by_b[i] = (greater if is_first else lesser * greater), (lesser * greater if is_first else greater)
+    return value, by_a, by_b
 
 
 def _by_rows(matrix: Array, vector: Array) -> Array:

@@ -46,7 +46,11 @@ MARGINALISE_SOURCE = "    import pymc_extras as pmx\n\n    model = pmx.marginali
 
 @lru_cache(maxsize=256)
 def source(program: Program) -> str:
-    writer = _PyMCWriter(program)
+    return script(PyMCWriter(program))
+
+
+def script(writer: "PyMCWriter") -> str:
+    program = writer.program
     writer.declare_all('{name} = pm.Data("{name}", data["{name}"])')
     if program.log_density is not ZERO:
         term = writer.text(program.log_density)
@@ -62,7 +66,7 @@ def source(program: Program) -> str:
     )
 
 
-class _PyMCWriter(PythonWriter):
+class PyMCWriter(PythonWriter):
     library = "pt"
     distributions = vocabulary.DISTRIBUTIONS
     functions = vocabulary.FUNCTIONS | {

@@ -17,6 +17,7 @@ FUNCTIONS = {
     "eq": "pt.eq({}, {}).astype('float64')",
     "where": "pt.where({}, {}, {}).astype('float64')",
     "logaddexp": "pt.logaddexp({}, {})",
+    "stop_gradient": "pytensor.gradient.disconnected_grad({})",
     "sum": "pt.sum({}, {})",
     "logsumexp": "pt.logsumexp({}, {})",
 }

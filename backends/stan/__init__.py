@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crossbayes.backend import Density, Emitted
+from crossbayes.backends.stan import off_tape
 from crossbayes.backends.stan.emitting import with_quantities
 from crossbayes.backends.stan.plain import plain_program
 from crossbayes.backends.stan.plain_vocabulary import FAMILIES
+from crossbayes.backends.stan.precompute import is_worthwhile, precompute
 from crossbayes.backends.stan.runner import run, run_nuts
 from crossbayes.backends.stan.scratch import scratch_file
 from crossbayes.backends.stan.source import lengths, source
@@ -17,11 +20,13 @@ from crossbayes.backends.stan.toolchain import executable, find_toolchain, versi
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.plain.data import plain_model
 from crossbayes.codegen.program import Program
+from crossbayes.compiler.pipeline import compiled
 from crossbayes.errors import FitError as FitError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.settings import Settings
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.expr import Expr as Expr
+from crossbayes.ir.spec import Holds, Pass, Spec
 from crossbayes.sampler import Chain, Sampler, Start
 
 
@@ -29,10 +34,13 @@ class Stan(Sampler):
     tabulates = True
     largest_count = 2**31 - 1
 
+    def own_passes(self, spec: Spec, holds: Holds) -> tuple[Pass, ...]:
+        return (precompute,) if compiled(spec, (is_worthwhile,), holds) else ()
+
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         point = start.point and data_file({program.identifiers[name]: x for name, x in start.point.values.items()})
         data, sizes = data_file(_stan_data(program, start.data)), program.sizes(start.data)
-        output = run_nuts(executable(source(program)), data, start.seed, settings, point)
+        output = run_nuts(_built(program), data, start.seed, settings, point)
         latent = [*(site.leaf for site in program.parameters), *(choice.variable for choice in program.choices)]
         shapes = {leaf.attr: tuple(sizes[axis] for axis in leaf.axes) for leaf in latent}
         return output.chain({name: output.variable(program.identifiers[name], shape) for name, shape in shapes.items()})
@@ -45,7 +53,7 @@ class Stan(Sampler):
             for site in program.parameters
         ]
         rows = np.hstack([block.reshape(len(block), -1) for block in blocks])
-        built = executable(source(program))  # where Stan cannot run, that is the error to give
+        built = _built(program)  # where Stan cannot run, that is the error to give
         with scratch_file(".json", json.dumps({"params_r": rows.tolist()})) as given:
             method = ["log_prob", f"unconstrained_params={given.path}", "jacobian=1"]
             table = run(built, data_file(_stan_data(program, data)), method, given).checked().table
@@ -57,7 +65,7 @@ class Stan(Sampler):
         return Density(table[:, 0], gradient)
 
     def emit(self, problem: Problem, settings: Settings) -> Emitted:
-        program, data = self.bound(problem, settings)
+        program, data = self.bound_to_keep(problem, settings)
         text, data = with_quantities(problem, program, _stan_data(program, data))
         return Emitted(text, data_file(data), ".stan")
 
@@ -72,8 +80,14 @@ class Stan(Sampler):
     def native(self, problem: Problem, settings: Settings) -> tuple[Any, dict[str, Array]]:
         from cmdstanpy import CmdStanModel
 
-        program, data = self.bound(problem, settings)
-        return CmdStanModel(exe_file=executable(source(program))), _stan_data(program, data)
+        program, data = self.bound_to_keep(problem, settings)
+        return CmdStanModel(exe_file=_built(program)), _stan_data(program, data)
+
+
+def _built(program: Program) -> Path:
+    """At O1, stanc would inline the precomputed function, and so put it back on the tape."""
+    text = source(program)
+    return executable(text, optimised=f" {off_tape.FUNCTION}(" not in text)
 
 
 def _stan_data(program: Program, data: Mapping[str, Array]) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 `CmdStanModel.sample` spends about as long in Python as a small model spends sampling.
 """
 
+import os
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,8 @@ from crossbayes.sampler import Chain
 
 _METRICS = {"diagonal": "diag_e", "dense": "dense_e"}
 _STATISTICS = {"lp": "lp__", "energy": "energy__", "step_size": "stepsize__", "acceptance_rate": "accept_stat__"}
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+"""Or glibc hands each gradient's arrays back to the kernel, which can double its time."""
 
 
 class Output(NamedTuple):
@@ -59,6 +62,7 @@ def run(built: Path, data: str, arguments: list[str], *more: Scratch) -> Output:
             text=True,
             errors="replace",
             check=False,
+            env=_KEEP_MEMORY | dict(os.environ),
         )
         output.file.seek(0)
         lines = [line for line in output.file if line.endswith("\n") and line.strip() and not line.startswith("#")]

@@ -30,8 +30,8 @@ if not find_spec("cmdstanpy"):
 # cmdstanpy takes its compiler from the environment, so it builds in a process of its own and ours stays as it was.
 _BUILD = """
 import sys, cmdstanpy
-options = dict(option.split("=", 1) for option in sys.argv[2:])
-cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options={"O1": True}, cpp_options=options)
+options = dict(option.split("=", 1) for option in sys.argv[3:])
+cmdstanpy.compile_stan_file(sys.argv[1], force=True, stanc_options={sys.argv[2]: True}, cpp_options=options)
 """
 _BUILD_VARIABLE = re.compile(r"CXX.*|CPPFLAGS.*|LDFLAGS.*|LDLIBS.*|STAN.*|TBB.*")
 
@@ -93,9 +93,9 @@ def version_of(cmdstan: Path) -> tuple[int, ...]:
 
 
 @cache
-def executable(source: str) -> Path:
-    toolchain = find_toolchain()
-    name = _digest(source, *toolchain.identity())
+def executable(source: str, *, optimised: bool = True) -> Path:
+    toolchain, level = find_toolchain(), "O1" if optimised else "O0"
+    name = _digest(source, level, *toolchain.identity())
     if _is_sound(stored := cache_root() / "stan" / name / "model"):
         return stored
     path = cache_folder("stan") / name / "model"
@@ -104,7 +104,7 @@ def executable(source: str) -> Path:
             shutil.rmtree(path.parent, ignore_errors=True)
             path.parent.mkdir()
             path.with_suffix(".stan").write_text(source, encoding="utf-8")
-            _build(toolchain, path.with_suffix(".stan"))
+            _build(toolchain, path.with_suffix(".stan"), level)
             path.with_suffix(".sha256").write_text(_checksum(path), encoding="utf-8")
     return path
 
@@ -116,9 +116,9 @@ def _is_sound(path: Path) -> bool:
     return False
 
 
-def _build(toolchain: Toolchain, program: Path) -> None:
+def _build(toolchain: Toolchain, program: Path, level: str) -> None:
     note("Compiling a Stan program. Later runs will reuse it.")
-    command = [sys.executable, "-P", "-c", _BUILD, str(program), *toolchain.options()]
+    command = [sys.executable, "-P", "-c", _BUILD, str(program), level, *toolchain.options()]
     prefix = toolchain.prefix if toolchain.prefix and os.access(toolchain.prefix, os.W_OK) else None
     # The first build makes objects that all the others share, so it runs alone.
     primed = cache_folder("stan") / f"primed-{_digest(*toolchain.identity())}"

@@ -1,11 +1,16 @@
 """How Stan spells each operation and each standard family. An operation that is left out keeps its name."""
 
-from crossbayes.ir import ops
+import numpy as np
+
+from crossbayes.ir import bounds, ops
+
+FMAX = ops.elementwise("fmax", np.fmax, None, bounds.increasing)
 
 FUNCTIONS = {
     "pow": "pow({}, {})",
     "sigmoid": "inv_logit({})",
     "logaddexp": "log_sum_exp({}, {})",
+    "fmax": "fmax({}, {})",
     "softplus": "log1p_exp({})",
     "log_rising": "log_rising({}, {}, {})",
     "gamma_log_odds": "gamma_log_odds({}, {})",
@@ -14,6 +19,7 @@ FUNCTIONS = {
     "le": "({} <= {} ? 1.0 : 0.0)",
     "eq": "({} == {} ? 1.0 : 0.0)",
     "where": "({} != 0 ? {} : {})",
+    "stop_gradient": "({})",
     "sum": "sum({})",
     "logsumexp": "log_sum_exp({})",
 }

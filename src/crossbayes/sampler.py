@@ -10,15 +10,17 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from crossbayes.codegen.program import Program, program_for
+from crossbayes.compiler.logits import logits
+from crossbayes.compiler.pipeline import compiled, name_of
 from crossbayes.errors import FitError, InputError, UnsupportedError
 from crossbayes.inference.problem import Problem
 from crossbayes.inference.reshaping import Reshaping
-from crossbayes.inference.settings import Settings
+from crossbayes.inference.settings import BACKEND_PASSES, Settings
 from crossbayes.inference.starts import Point, starting_point
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.evaluate import Evaluator
 from crossbayes.ir.functions import largest
-from crossbayes.ir.spec import Spec
+from crossbayes.ir.spec import Holds, Pass, Spec
 from crossbayes.results.draws import SampledPosterior
 from crossbayes.system.terminal import progress_bar
 from crossbayes.system.threads import in_threads
@@ -75,16 +77,22 @@ class Sampler(ABC):
 
     def program(self, problem: Problem, settings: Settings) -> Program:
         """In the spec's own parameters."""
-        return self._program(problem, settings, problem.for_sampler(settings))
+        spec = problem.for_sampler(settings)
+        return self._program(problem, settings, spec, spec)
 
-    def _program(self, problem: Problem, settings: Settings, spec: Spec) -> Program:
+    def own_passes(self, spec: Spec, holds: Holds) -> tuple[Pass, ...]:
+        """Those that suit this framework and this spec. They run last, perhaps in other coordinates."""
+        return () if spec.discretes else (logits,)
+
+    def _program(self, problem: Problem, settings: Settings, unshaped: Spec, spec: Spec) -> Program:
         for site in spec.discretes:
             low, high = site.scalar.support
             if not problem.holds(largest(high) - low < MAX_ENUMERATED):
                 raise UnsupportedError(
                     f"enumerate handles up to {MAX_ENUMERATED:,} values, and {site.name} has more; use marginalise"
                 )
-        return program_for(spec, tabulate=self.tabulates)
+        passes = tuple(run for run in self.own_passes(unshaped, problem.holds) if name_of(run) not in settings.without)
+        return program_for(compiled(spec, passes, problem.holds), tabulate=self.tabulates)
 
     def bound(self, problem: Problem, settings: Settings) -> tuple[Program, dict[str, Array]]:
         """The program of a single fit, and its data."""
@@ -92,6 +100,10 @@ class Sampler(ABC):
             raise InputError("this needs a single fit, not a grid")
         program = self.program(problem, settings)
         return program, self._data(program, problem.evaluator)
+
+    def bound_to_keep(self, problem: Problem, settings: Settings) -> tuple[Program, dict[str, Array]]:
+        """The same, for a person to read or to run in their own way. It does without the backend's own passes."""
+        return self.bound(problem, replace(settings, without=(*settings.without, *BACKEND_PASSES)))
 
     def _data(self, program: Program, fit: Evaluator) -> dict[str, Array]:
         for item in program.inputs:
@@ -103,7 +115,7 @@ class Sampler(ABC):
 
     def solve(self, problem: Problem, settings: Settings, *, progress: bool = False) -> SampledPosterior:
         reshaping, chains = Reshaping(problem, settings, may_be_dense=self.has_dense_metric), settings.chains or 4
-        program = self._program(problem, settings, reshaping.spec)
+        program = self._program(problem, settings, reshaping.integrated, reshaping.spec)
         leading = (*problem.shape, chains, settings.draws)
         latent = [*(site.leaf for site in problem.spec.parameters), *(choice.variable for choice in program.choices)]
         shapes = {leaf.attr: leading + problem.shape_of(leaf) for leaf in latent}

@@ -16,11 +16,12 @@ from crossbayes.language import (
     MarkovChain,
     Model,
     Multinomial,
+    MultivariateNormal,
     Normal,
     Poisson,
     StudentT,
 )
-from crossbayes.math import exp, recur, sigmoid, total, where
+from crossbayes.math import exp, normal_cdf, recur, sigmoid, total, where
 
 CASES = {}
 ROWS, GROUPS = 90, 7
@@ -252,3 +253,62 @@ def learning_two_values(m, rng):
         value = recur(trial, start, lambda q: where(chosen == arm.position, q + rate * (reward - q), q / 2), over=[arm])
         m.observe("y", Normal(loc=total(value * arm.position, arm), scale=1))
     return {"chosen": rng.integers(0, 2, (3, 8)), "reward": rng.random((3, 8)), "y": rng.normal(size=(3, 8))}
+
+
+@case()
+def a_chain_with_every_move_open(m, rng):
+    """It starts in one state, whose likelihood underflows beside the others'."""
+    a, b, state = normal(m, "a"), normal(m, "b"), m.plate("state", 3)
+    with state:
+        moves = m.sample("moves", Dirichlet(concentration=2, over=state.twin))
+    with m.plate("person"), m.plate("time") as time:
+        first = Categorical(probs=[1, 0, 0])
+        z = m.sample("z", MarkovChain(along=time, first=first, then=lambda z: Categorical(probs=moves[{state: z}])))
+        m.observe("y", Normal(loc=a + b / 10 + 50 * z, scale=1))
+    y = 50 * rng.integers(0, 3, (2, 40)) + rng.normal(size=(2, 40))
+    y[0, 0] = 100
+    return {"y": with_gaps(rng, y)}
+
+
+@case()
+def zero_inflated_counts(m, rng):
+    a, b, share = normal(m, "a"), normal(m, "b"), m.sample("share", Beta(a=2, b=2))
+    with m.plate("group") as group:
+        u = normal(m, "u")
+    with m.plate("row"):
+        z = m.sample("z", Bernoulli(p=share))
+        m.observe("y", Poisson(rate=z * exp(a + b * m.data("x") + u[m.data("g", indexes=group)])))
+    return grouping(rng) | {"x": rng.normal(size=ROWS), "y": rng.poisson(1.2, ROWS)}
+
+
+@case()
+def a_mixture_of_five(m, rng):
+    part = m.plate("part", 5)
+    share = m.sample("share", Dirichlet(concentration=2, over=part))
+    with part:
+        centre, width = normal(m, "centre"), positive(m, "width")
+    with m.plate("row"):
+        z = m.sample("z", Categorical(probs=share))
+        m.observe("y", Normal(loc=centre[z], scale=width[z]))
+    return {"y": 3 * rng.normal(size=ROWS)}
+
+
+@case()
+def two_states_that_feed_each_other(m, rng):
+    a, b = normal(m, "a", 0.5), normal(m, "b", 0.5)
+    with m.plate("time") as time, m.plate("unit"):
+        x = m.data("x")
+        level, trend = recur(time, [a, 0], lambda level, trend: [sigmoid(b * level + trend), a * trend / 9 + x * level])
+        m.observe("y", Bernoulli(p=normal_cdf(level - trend)))
+    return {"x": rng.normal(size=(40, 2)), "y": rng.integers(0, 2, (40, 2))}
+
+
+@case()
+def gaussian_processes(m, rng):
+    length, noise, point = positive(m, "length"), positive(m, "noise"), m.plate("point", 7)
+    x, level = point.position, normal(m, "level")
+    with m.plate("curve"):
+        kernel = exp(-(((x - point.twin.position) / length) ** 2)) * positive(m, "height")
+        covariance = kernel + (0.1 + noise) * (x == point.twin.position)
+        m.observe("y", MultivariateNormal(loc=level, covariance=covariance, over=point))
+    return {"y": rng.normal(size=(3, 7))}

@@ -14,7 +14,10 @@ from crossbayes.language import Flat, HalfFlat, Model, Normal
 from tests.passes.identities import assert_density_is_kept, assert_integrals_are_right, points
 from tests.passes.ordinary import CASES
 
-GENERAL = ("unroll", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "matrix_products")
+GENERAL = (
+    *("unroll", "forward", "log_odds", "linear_steps", "sufficient_statistics"),
+    *("count_rows", "split_rows", "matrix_products"),
+)
 every_case = pytest.mark.parametrize("name", CASES)
 
 
@@ -68,7 +71,7 @@ def test_gradients(name):
     problem = CASES[name][0]()
     spec, point = problem.for_sampler(Settings()), next(points(problem))
     if not has_gradient(density := spec.log_density):
-        pytest.skip("it has a recursion")
+        pytest.skip("it has a factorisation")
     leaves, rng = [site.leaf for site in spec.parameters], np.random.default_rng(0)
     for leaf, slope in zip(leaves, gradient(density, leaves), strict=True):
         step = 1e-6 * rng.normal(size=problem.shape_of(leaf))

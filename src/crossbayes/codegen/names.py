@@ -29,6 +29,8 @@ _CPP = """
 _USED_BY_GENERATED_CODE = """
     dist float jax jnp json len log_falling log_rising np numpyro pm pmx pt pytensor range recur self special term value
     weigh_rows beta_log_odds gamma_log_odds integrate_decay normal_log_odds
+    log1p_of_fraction logaddexp logaddexp_jvp logaddexp_term whole_part to_bits from_bits value_and_gradient
+    recur_numbers recur_history recur_adjoints
 """
 _RESERVED = frozenset([*keyword.kwlist, *_STAN.split(), *_CPP.split(), *_USED_BY_GENERATED_CODE.split()])
 _RESERVED_FORMS = re.compile(

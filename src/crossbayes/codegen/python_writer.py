@@ -57,11 +57,11 @@ class PythonWriter(Writer):
         for choice in self.program.choices:
             self.choice(choice)
 
-    def helpers(self) -> str:
-        """The source of the special functions that the lines call, so that the program stands alone."""
+    def helpers(self, *more: str) -> str:
+        """The source of the special functions that the lines or `more` call, so that the program stands alone."""
         wanted: list[Callable[..., Any]] = []
         for function in reversed(special.STANDALONE):  # each may call those before it
-            if any(f"{function.__name__}(" in text for text in [*self.lines, *map(inspect.getsource, wanted)]):
+            if any(f"{function.__name__}(" in text for text in [*self.lines, *more, *map(inspect.getsource, wanted)]):
                 wanted.insert(0, function)
         sources = (re.sub(r": Any| -> Any", "", inspect.getsource(function)) for function in wanted)
         own = "".join(f"{source.replace('xp = np', f'xp={self.library}')}\n\n" for source in sources)
@@ -121,11 +121,15 @@ class PythonWriter(Writer):
             updates = [self.text(update) for update in scope.updates]
             self.lines.append(f"return [{', '.join(updates)}]")
         lists = ", ".join(f"[{', '.join(texts)}]" for texts in given)
-        self.lines += ["", f"[{', '.join(histories)}] = recur({step}, {lists})"]
+        self.lines += ["", f"[{', '.join(histories)}] = {self.loop_for(scope)}({step}, {lists})"]
         for history, state in zip(histories, scope.states, strict=True):
             if dimension := union(state.axes, [along]).index(along):
                 self.lines.append(f"{history} = {self.library}.moveaxis({history}, 0, {dimension})")
         return histories
+
+    def loop_for(self, scope: Scope) -> str:
+        """The function that runs the recursion."""
+        return "recur"
 
     def _on_matrices(self, expr: Expr) -> str:
         """The libraries take the dimensions of a matrix last, after any batches."""

@@ -15,7 +15,6 @@ from crossbayes.ir.expr import Expr, walk
 from crossbayes.ir.recursion import RECUR, Scope
 from crossbayes.ir.spec import Site
 
-_LONGEST_INLINE = 72
 ARITHMETIC = {ops.ADD: 1, ops.SUB: 1, ops.MUL: 2, ops.DIV: 2}
 """The operations that are written between their operands, and how tightly each binds."""
 _NOUNS = {"add": "terms", "sub": "terms", "mul": "products", "div": "ratios", "sum": "sums", "dot": "sums"}
@@ -29,6 +28,7 @@ class Writer(ABC):
     """A template for each operation other than arithmetic, by its name."""
     distributions: ClassVar[Mapping[str, str]]
     """A template for each standard family, and optionally for its "logit" form."""
+    longest_inline: ClassVar[int] = 72
 
     def __init__(self, program: Program) -> None:
         self.roots = roots = program.roots
@@ -77,7 +77,7 @@ class Writer(ABC):
             if node.args and node not in self._stored and (node is expr or node not in self.absorbed):
                 self.operations.add(node.op)
                 text = self._written(node)
-                if not text.isidentifier() and (self._uses[node] > 1 or len(text) > _LONGEST_INLINE):
+                if not text.isidentifier() and (self._uses[node] > 1 or len(text) > self.longest_inline):
                     self._store(node, text)
                 else:
                     self._stored[node] = text
@@ -105,6 +105,11 @@ class Writer(ABC):
         yield
         outer[0].extend(indent + line for line in self.lines)
         self.lines, self._stored, self._uses, self._loops, self.depth = outer
+
+    def argument_for(self, expr: Expr, wanted: str) -> str:
+        """A new name for a value that the statements will be given, and so need not work out."""
+        self._stored[expr] = self.names.claim(wanted)
+        return self._stored[expr]
 
     def identifier(self, expr: Expr) -> str:
         """The name of a variable that holds the value."""

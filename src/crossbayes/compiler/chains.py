@@ -146,5 +146,9 @@ def _floored(logits: Expr) -> Expr:
     return where(logits > IMPOSSIBLE / 2, logits, IMPOSSIBLE)
 
 
+def unfloored(logits: Expr) -> Expr:
+    return logits.args[1] if logits.op is ops.WHERE and logits is _floored(logits.args[1]) else logits
+
+
 def _pick(logits: Expr, axis: Axis, uniform: Expr) -> Expr:
     return pick(exp(logits - reduce(ops.MAX, axis, logits)), axis, uniform)

@@ -10,7 +10,7 @@ An observed site keeps its framework's own density, unless this spares every ter
 from dataclasses import replace
 
 from crossbayes.compiler.groups import equal_rows, is_long
-from crossbayes.compiler.linear_form import LinearForm, Term, gathered
+from crossbayes.compiler.linear_form import LinearForm, Term, as_term, gathered
 from crossbayes.ir import ops
 from crossbayes.ir.axes import union, without
 from crossbayes.ir.distribution import Factor
@@ -29,7 +29,7 @@ def count_rows(spec: Spec, holds: Holds) -> Spec:
         factors.append(factor if counted is total else Factor(factor.name, counted, ()))
     for site in spec.sites:
         if site.observed and set(site.plates) <= spec.plates.keys() and is_long(site.plates, holds):
-            counted = _counted(gathered(Term(_density(site), ONE, site.plates), holds).total(), spec, holds)
+            counted = _counted(site_total(site, holds), spec, holds)
             if not any(node.variables and set(site.plates) <= set(node.axes) for node in walk(counted)):
                 factors.append(Factor(site.name, counted, ()))
                 continue
@@ -37,18 +37,21 @@ def count_rows(spec: Spec, holds: Holds) -> Spec:
     return replace(spec, sites=tuple(sites), factors=tuple(factors))
 
 
-def _density(site: Site) -> Expr:
-    """A Bernoulli's is one softplus, where its usual form has two."""
+def site_total(site: Site, holds: Holds) -> Expr:
+    """Its log density, summed term by term. A Bernoulli's has one softplus, where its usual form has two."""
+    density = site.as_factor().log_density
     if isinstance(site.distribution, Bernoulli) and (p := site.distribution.arguments["p"]).op is ops.SIGMOID:
-        return -softplus((1 - 2 * site.leaf) * p.args[0])
-    return site.as_factor().log_density
+        density = -softplus((1 - 2 * site.leaf) * p.args[0])
+    if any(plate.extent for plate in site.plates):  # only its data know how long such a plate is
+        return sum_over(density, *site.plates)
+    return gathered(Term(density, ONE, site.plates), holds).total()
 
 
 def _counted(root: Expr, spec: Spec, holds: Holds) -> Expr:
     shorter: dict[Expr, Expr] = {}
 
     def is_left(node: Expr) -> bool:
-        atom, coefficient, summed = _as_term(node)
+        atom, coefficient, summed = as_term(node)
         own = union(*(variable.axes for variable in atom.variables))
         plates = tuple(axis for axis in without(summed, *own) if axis in spec.plates)
         if atom.variables and plates and (groups := equal_rows([atom], plates, holds)):
@@ -58,15 +61,3 @@ def _counted(root: Expr, spec: Spec, holds: Holds) -> Expr:
 
     list(walk(root, descend=is_left))
     return substitute(root, shorter)
-
-
-def _as_term(node: Expr) -> Term:
-    """Sums, and sums of products with data, as one."""
-    term = Term(node)
-    while node.variables and node.op in (ops.SUM, ops.DOT) and node.attr not in term.coefficient.axes:
-        *weights, inner = sorted(node.args, key=lambda arg: bool(arg.variables))
-        if any(weight.variables for weight in weights):
-            break
-        term = Term(inner, term.coefficient * (weights[0] if weights else ONE), union(term.summed, [node.attr]))
-        node = inner
-    return term

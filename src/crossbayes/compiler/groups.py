@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from crossbayes.compiler.linear_form import Term
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.axes import Axes, Level, union, without
@@ -17,7 +18,7 @@ from crossbayes.language.missing import LeftOutContinuous, LeftOutDiscrete
 
 LAST = 10**6
 """The order of a new plate that comes after all of the spec's."""
-_FEW_OBSERVATIONS = 32
+FEW_OBSERVATIONS = 32
 _WORTHWHILE_SHARE = 0.75
 
 
@@ -55,7 +56,7 @@ class Groups:
 
 
 def is_long(plates: Axes, holds: Holds) -> bool:
-    return bool(plates) and not holds(size(plates) <= _FEW_OBSERVATIONS)
+    return bool(plates) and not holds(size(plates) <= FEW_OBSERVATIONS)
 
 
 def size(plates: Axes) -> Expr:
@@ -105,6 +106,25 @@ def equal_rows(exprs: Sequence[Expr], plates: Axes, holds: Holds) -> Groups | No
         for plate, place in places.items():
             swaps[key] = take(swaps[key], plate, place)
     return Groups(plates, (axis,), index, places[plates[0]], swaps)
+
+
+def on_members(term: Term, chosen: Expr) -> Term:
+    """A sum along one plate, over only those members for which the data `chosen` hold."""
+    (plate,) = plates = chosen.axes
+    axis = axis_over(Level.PLATE, plate.order, f"some {plate.name}", chosen)
+    places = derived(true_places, [axis], chosen)
+
+    def is_elementwise(node: Expr) -> bool:
+        return bool(node.variables and node.op.function) and not _lacks(node, plates)
+
+    parts = walk(term.atom, term.coefficient, descend=is_elementwise)
+    swaps = {part: take(part, plate, places) for part in parts if not is_elementwise(part)}
+    coefficient = substitute(term.coefficient, swaps) * (places >= 0)
+    return Term(substitute(term.atom, swaps), coefficient, (axis,))
+
+
+def true_places(chosen: Array) -> Array:
+    return np.flatnonzero(chosen)
 
 
 def on_rows(function: Callable[[Array], Array], plates: Axes, new: Axes, columns: Sequence[Expr]) -> Expr:

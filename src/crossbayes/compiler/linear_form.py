@@ -72,6 +72,18 @@ def expand(whole: Term, holds: Holds) -> LinearForm:
     return form
 
 
+def as_term(node: Expr) -> Term:
+    """Sums, and sums of products with data, as one."""
+    term = Term(node)
+    while node.variables and node.op in (ops.SUM, ops.DOT) and node.attr not in term.coefficient.axes:
+        *weights, inner = sorted(node.args, key=lambda arg: bool(arg.variables))
+        if any(weight.variables for weight in weights):
+            break
+        term = Term(inner, term.coefficient * (weights[0] if weights else ONE), union(term.summed, [node.attr]))
+        node = inner
+    return term
+
+
 def sum_coefficient(term: Term) -> Term:
     """sum over i of y[i] * a is total(y) * a."""
     outside = without(term.summed, *term.atom.axes)

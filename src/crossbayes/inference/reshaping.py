@@ -21,13 +21,16 @@ _DENSE_UP_TO, _DENSE_WARMUP = 16, 300
 
 
 class Reshaping:
-    """`spec` is what NUTS samples, with `settings`. Its draws give back those of the problem."""
+    """`spec` is what NUTS samples, with `settings`. Its draws give back those of the problem.
+
+    `integrated` is the same posterior, before any change of coordinates.
+    """
 
     def __init__(self, problem: Problem, settings: Settings, *, may_be_dense: bool = True) -> None:
         self._problem, self.settings, skipped = problem, settings, set(settings.without)
         # A start and an enumeration are both in terms of the spec's own variables.
         is_free = not (settings.start or (settings.discrete == "enumerate" and problem.spec.discretes))
-        self._integrated = self.spec = problem.for_sampler(settings, integrating=is_free)
+        self.integrated = self.spec = problem.for_sampler(settings, integrating=is_free)
         self._geometry: Geometry | None = None
         if is_free and not skipped >= {"centre", "rotate"}:
             change = Geometry.as_written if "centre" in skipped else Geometry.centred
@@ -48,15 +51,15 @@ class Reshaping:
 
     def restored(self, fit: Evaluator, drawn: Mapping[str, Array], seed: int) -> Mapping[str, Array]:
         """From one chain's draws of `spec`, those of the problem's parameters. Each has the shape (draw, *plates)."""
-        if not (self._geometry or self._integrated.conditionals):
+        if not (self._geometry or self.integrated.conditionals):
             return drawn
         values = {site.leaf: drawn[site.name] for site in self.spec.parameters}
         if self._geometry:
-            own = self._integrated.parameters
+            own = self.integrated.parameters
             found = at_draws(fit, values, [self.spec.reports[site.name] for site in own])
             values = dict(zip((site.leaf for site in own), found, strict=True))
         rng = np.random.default_rng(seed)
-        for site in reversed(self._integrated.conditionals):
+        for site in reversed(self.integrated.conditionals):
             values[site.leaf] = self._drawn_again(site, fit, values, rng)
         return {leaf.attr: draws for leaf, draws in values.items()}
 

@@ -15,10 +15,11 @@ from crossbayes.errors import InputError
 Mode = Literal["marginalise", "enumerate"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 Metric = Literal["diagonal", "dense"]
+BACKEND_PASSES = ("logits", "precompute")
 PASSES = (
     *("share_sums", "prune", "thin", "expand_factorials", "share_factorials", "collect"),
-    *("unroll", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "matrix_products"),
-    *("integrate", "centre", "rotate", "metric"),
+    *("unroll", "forward", "log_odds", "linear_steps", "sufficient_statistics", "count_rows", "split_rows"),
+    *("matrix_products", "integrate", "centre", "rotate", "metric", *BACKEND_PASSES),
 )
 """What `without` may name."""
 

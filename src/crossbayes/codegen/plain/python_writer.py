@@ -121,12 +121,12 @@ class PlainWriter(DataWriter):
     def source(self, lines: Iterable[str], margin: str = "    ") -> str:
         return "\n".join(part for line in lines for part in wrapped(f"{margin}{line}".rstrip()))
 
-    def helpers(self) -> str:
+    def helpers(self, *more: str) -> str:
         text = "\n".join(self.lines)
         text += "".join(source for name, source in self.own_helpers.items() if f"{name}(" in text)  # they call others
         sources = {**DATA_HELPERS, **self.own_helpers}
         own = (f"{source}\n\n" for name, source in sources.items() if re.search(rf"(?<![\w.]){name}\(", text))
-        return super().helpers() + "".join(own)
+        return super().helpers(*more) + "".join(own)
 
 
 def without_main(script: str) -> str:
