@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from crossbayes.backends.numpyro import kernels, vocabulary
+from crossbayes.backends.numpyro.statements import append_within, flat_between
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
 from crossbayes.ir import ops
@@ -123,18 +124,9 @@ class _NumPyroWriter(PythonWriter):
         self._within(plates, f'numpyro.factor("likelihood of {name}", {term})')
 
     def _flat(self, site: Site) -> str:
-        low, high = site.scalar.support
-        ends = ", ".join(self.aligned(end, site.plates) for end in (low, high) if is_finite(end))
-        kind = "interval" if is_finite(low) and is_finite(high) else "less_than" if is_finite(high) else "greater_than"
-        constraint = f"{kind}({ends})" if ends else "real"
-        return f"ImproperUniform(dist.constraints.{constraint}, (), ())"
+        low, high = (self.aligned(end, site.plates) if is_finite(end) else None for end in site.scalar.support)
+        return flat_between(low, high)
 
     def _within(self, plates: Axes, statement: str) -> None:
-        contexts = [
-            f'numpyro.plate("{axis.name}", len({self.text(self.program.plates[axis])}), dim={dimension})'
-            for dimension, axis in enumerate(plates, -len(plates))
-        ]
-        opening = f"with {', '.join(contexts)}:"
-        if plates and next(line for line in reversed(self.lines) if not line.startswith(" ")) != opening:
-            self.lines.append(opening)
-        self.lines.append(f"    {statement}" if plates else statement)
+        sizes = {axis.name: f"len({self.text(self.program.plates[axis])})" for axis in plates}
+        append_within(self.lines, sizes, statement)
