@@ -16,6 +16,7 @@ from crossbayes.backends.stan.writer import glm_parts
 from crossbayes.compiler.count_rows import site_total
 from crossbayes.compiler.groups import FEW_OBSERVATIONS
 from crossbayes.compiler.rotate import COORDINATE, LOCAL, SHARED
+from crossbayes.compiler.unroll import shift_by
 from crossbayes.ir import bounds, ops
 from crossbayes.ir.axes import Axes, Level, union
 from crossbayes.ir.distribution import Factor
@@ -23,7 +24,6 @@ from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, variable_leaf, walk
 from crossbayes.ir.functions import (
     exp,
     log,
-    maximum,
     normal_log_odds,
     ones_along,
     reduce,
@@ -118,7 +118,7 @@ def _sources(total: Expr) -> dict[Expr, None]:
 def _before_differentiating(node: Expr) -> Expr:
     if node.op is ops.LOGSUMEXP and node.variables and node.axes:  # so that the gradient reuses the exponentials
         peak = reduce(ops.MAX, node.attr, node.args[0])
-        terms = exp(node.args[0] - stop_gradient(maximum(peak, -1e300)))  # the peak may be -inf
+        terms = exp(node.args[0] - shift_by(peak))
         return log(reduce(ops.SUM, node.attr, terms)) + stop_gradient(peak)
     return as_expr(node.op.expansion(*node.args)) if node.op.expansion and node.variables else node
 

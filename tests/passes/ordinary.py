@@ -282,8 +282,8 @@ def zero_inflated_counts(m, rng):
 
 
 @case()
-def a_mixture_of_five(m, rng):
-    part = m.plate("part", 5)
+def a_mixture_of_five(m, rng, parts=5):
+    part = m.plate("part", parts)
     share = m.sample("share", Dirichlet(concentration=2, over=part))
     with part:
         centre, width = normal(m, "centre"), positive(m, "width")
@@ -291,6 +291,11 @@ def a_mixture_of_five(m, rng):
         z = m.sample("z", Categorical(probs=share))
         m.observe("y", Normal(loc=centre[z], scale=width[z]))
     return {"y": 3 * rng.normal(size=ROWS)}
+
+
+@case()
+def a_mixture_of_nine(m, rng):
+    return a_mixture_of_five(m, rng, 9)
 
 
 @case()

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from crossbayes.compiler.chains import ChainMarginal, unfloored
 from crossbayes.compiler.ranges import Ranges
-from crossbayes.compiler.unroll import fixed, log_total
-from crossbayes.ir import ops
+from crossbayes.compiler.unroll import few_values, fixed, log_total
 from crossbayes.ir.axes import Axis
 from crossbayes.ir.expr import ONE, ZERO, Expr, as_expr, position, walk
 from crossbayes.ir.functions import IMPOSSIBLE, exp, log, maximum, stop_gradient, sum_over, take, where
@@ -46,10 +45,9 @@ def forward(spec: Spec, holds: Holds) -> Spec:
 
 
 def _by_state(chain: ChainMarginal, holds: Holds) -> _Chain | None:
-    count = next((n for n in range(2, _MOST_STATES + 1) if holds(chain.high - chain.low == n - 1)), 0)
-    if not count or chain.low.op is not ops.CONST:
+    if not (states := few_values(chain, _MOST_STATES, holds)):
         return None
-    states, is_first = [chain.low + place for place in range(count)], position(chain.along) == 0
+    is_first = position(chain.along) == 0
 
     def move(before: Expr, now: Expr, at_start: Expr) -> Expr:
         return fixed(chain.moves, {chain.earlier: before, chain.values: now, is_first: at_start})
