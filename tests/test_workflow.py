@@ -11,11 +11,12 @@ import crossbayes as cb
 from crossbayes import fitting
 from crossbayes.agreement.report import Finding, Report
 from crossbayes.agreement.verdicts import Judgement
+from crossbayes.backend import TooSlowError, haste, in_haste
 from crossbayes.backends.exact import budget
 from crossbayes.cli import main
 from crossbayes.errors import FitError, InputError, SetupError, UnsupportedError
 from crossbayes.inference.loading import load_spec
-from crossbayes.language import Bernoulli, Binomial, Flat, Model, Normal
+from crossbayes.language import Bernoulli, Binomial, Flat, Model, Normal, StudentT
 from crossbayes.results import diagnostics
 from crossbayes.results.draws import SampledPosterior
 
@@ -115,6 +116,21 @@ def test_the_default_leaves_exact_where_it_is_slow_unless_no_sampler_can_run(mon
 
     monkeypatch.setattr(fitting, "installed_sampler", none_is_installed)
     assert cb.infer(m, data).settings.backend == "exact" and "though it is slow" in capsys.readouterr().err
+
+
+def test_a_small_problem_waits_for_exact_since_a_sampler_could_miss_its_modes(monkeypatch):
+    m = Model()
+    centre = m.sample("centre", Normal(loc=0, scale=100))
+    with m.plate("row"):
+        m.observe("y", StudentT(df=2, loc=centre, scale=1))
+    problem = cb.Problem(m, {"y": [50, 50.5, 150, 150.5]})
+    with in_haste(1):
+        cb.solve(problem)
+        needed = haste.get().spent
+    monkeypatch.setattr(budget, "QUICK_OPERATIONS", needed / 8)
+    with in_haste(1), pytest.raises(TooSlowError):
+        cb.solve(problem)
+    assert cb.infer(m, problem.data).settings.backend == "exact"
 
 
 def test_an_improper_posterior_is_not_handed_to_a_sampler():

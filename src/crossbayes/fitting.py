@@ -55,7 +55,7 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
     if settings.names_backend or not problem.spec.parameters:
         return work(settings)
     try:
-        with in_haste(prod(problem.shape)):
+        with in_haste(prod(problem.shape) * _patience(problem)):
             return work(settings)
     except ImproperError:
         raise
@@ -72,6 +72,13 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
             raise
         note(f"Using exact, though it is slow here, since {error}")
     return work(settings)
+
+
+def _patience(problem: Problem) -> int:
+    """On a small problem, `exact` is slow only if the posterior has modes or spikes. A sampler could miss those."""
+    parameters = sum(prod(problem.shape_of(site.leaf)) for site in problem.spec.parameters)
+    values = sum(prod(problem.sizes[plate] for plate in site.plates) for site in problem.spec.sites if site.observed)
+    return 10 if parameters <= 3 and values <= 1000 else 1
 
 
 def installed_sampler(need: str) -> str:
