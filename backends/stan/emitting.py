@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from crossbayes.backends.stan.loops import LoopWriter
 from crossbayes.backends.stan.plain import indented, results
 from crossbayes.backends.stan.plain_vocabulary import FAMILIES, allows
+from crossbayes.backends.stan.plain_writer import LoopWriter
 from crossbayes.backends.stan.source import lengths, source
 from crossbayes.codegen.plain.data import Fit
 from crossbayes.codegen.plain.names import OwnNames

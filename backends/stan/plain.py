@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from crossbayes.backends.stan.loops import LoopWriter, Stored
+from crossbayes.backends.stan.plain_statements import Stored
 from crossbayes.backends.stan.plain_vocabulary import allows
+from crossbayes.backends.stan.plain_writer import LoopWriter
 from crossbayes.codegen.data_file import data_file
 from crossbayes.codegen.plain.data import Column, PlainModel
 from crossbayes.codegen.plain.names import OwnNames
