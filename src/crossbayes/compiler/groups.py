@@ -124,7 +124,7 @@ def on_members(term: Term, chosen: Expr) -> Term:
 
 
 def true_places(chosen: Array) -> Array:
-    return np.flatnonzero(chosen)
+    return np.flatnonzero(chosen.any(axis=0))
 
 
 def on_rows(function: Callable[[Array], Array], plates: Axes, new: Axes, columns: Sequence[Expr]) -> Expr:
