@@ -55,7 +55,7 @@ GENERAL = [
     ("integrate", "radon_mn", "numpyro"),
     ("centre", "seeds_data", "numpyro"),
     ("rotate", "kidiq", "numpyro"),
-    ("metric", "garch11", "numpyro"),
+    ("metric", "hmm_drive_1", "numpyro"),
 ]
 
 

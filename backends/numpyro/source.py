@@ -6,6 +6,7 @@ from crossbayes.backends.numpyro import kernels, vocabulary
 from crossbayes.backends.numpyro.statements import append_within, flat_between
 from crossbayes.codegen.program import Choice, Program
 from crossbayes.codegen.python_writer import PythonWriter
+from crossbayes.compiler.rotate import COORDINATE
 from crossbayes.ir import ops
 from crossbayes.ir.axes import Axes
 from crossbayes.ir.domains import is_finite
@@ -94,7 +95,8 @@ class _NumPyroWriter(PythonWriter):
 
     def loop_for(self, scope: Scope) -> str:
         is_small = len(scope.states) <= _FEW_STATES and not any(state.axes for state in scope.states)
-        is_reverse_mode = len(self.program.parameters) > 1  # see `run_nuts`
+        first, *others = self.program.parameters
+        is_reverse_mode = bool(others) or first.plates == (COORDINATE,)  # a lone number takes forward mode
         return "recur_numbers" if is_small and is_reverse_mode and not self.program.choices else "recur"
 
     def dot(self, expr: Expr) -> str:

@@ -41,8 +41,9 @@ def retention():
     return Problem(m.build(), {"t": [1, 2, 7, 35], "k": [18, 17, 9, 4]})
 
 
-def test_every_operation_has_a_kernel():
-    assert set(KERNELS) == {op for op in ops.BY_NAME.values() if op.function}
+def test_every_operation_of_a_written_spec_has_a_kernel():
+    elementwise = {op for op in vars(ops).values() if isinstance(op, ops.Operation) and op.function}
+    assert set(KERNELS) == elementwise - {ops.STOP_GRADIENT}  # only optimising passes use that
 
 
 @pytest.mark.parametrize("op", KERNELS, ids=repr)

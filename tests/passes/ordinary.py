@@ -317,3 +317,12 @@ def gaussian_processes(m, rng):
         covariance = kernel + (0.1 + noise) * (x == point.twin.position)
         m.observe("y", MultivariateNormal(loc=level, covariance=covariance, over=point))
     return {"y": rng.normal(size=(3, 7))}
+
+
+@case()
+def a_series_that_forgets(m, rng):
+    a, b, s = normal(m, "a"), m.sample("b", Beta(a=2, b=2)), positive(m, "s")
+    with m.plate("time") as time:
+        x = m.data("x")
+        m.observe("y", Normal(loc=recur(time, a, lambda level: a * x + b * (x > 0) * level), scale=s))
+    return {"x": rng.normal(size=37), "y": rng.normal(size=37)}

@@ -6,10 +6,13 @@ import pytest
 
 from crossbayes import Problem, Settings
 from crossbayes.codegen.program import program_for
+from crossbayes.compiler.steps import by_doubling
 from crossbayes.inference.reshaping import Reshaping
 from crossbayes.ir.axes import Level
+from crossbayes.ir.expr import walk
 from crossbayes.ir.functions import sum_over
 from crossbayes.ir.gradient import gradient, has_gradient
+from crossbayes.ir.graph import rewrite
 from crossbayes.language import Flat, HalfFlat, Model, Normal
 from tests.passes.identities import assert_density_is_kept, assert_integrals_are_right, points
 from tests.passes.ordinary import CASES
@@ -93,3 +96,14 @@ def test_data_far_from_zero_keep_their_digits():
         wanted = sum(mpmath.log(mpmath.npdf(each, mean, values[s])) for each, mean in zip(y, means, strict=True))
     point = problem.evaluator.given({leaf: np.array(value) for leaf, value in values.items()})
     assert point(problem.for_sampler(Settings()).log_density) == pytest.approx(float(wanted), abs=1e-4)
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 16, 37])
+def test_doubling_gives_what_the_loop_does(length):
+    whole = CASES["a_series_that_forgets"][0]()
+    problem = Problem(whole.spec, {name: values[:length] for name, values in whole.data.items()})
+    density, point = problem.for_sampler(Settings()).log_density, next(points(problem))
+    for each in (density, *gradient(density, [site.leaf for site in problem.spec.parameters])):
+        doubled = rewrite(each, by_doubling)
+        assert not any(node.op.loops and node.variables for node in walk(doubled))
+        assert point(doubled) == pytest.approx(point(each), rel=1e-12)

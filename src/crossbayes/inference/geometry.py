@@ -9,13 +9,14 @@ import numpy as np
 
 from crossbayes.compiler import rotate
 from crossbayes.compiler.centre import Centring, centre
+from crossbayes.compiler.steps import by_doubling, step_line
 from crossbayes.inference.approximation import Density, Normals, approximate, refine
 from crossbayes.ir.arrays import Array
 from crossbayes.ir.evaluate import Evaluator, at_draws
 from crossbayes.ir.expr import ONE, Expr, by_draw, position, walk
 from crossbayes.ir.functions import spread
 from crossbayes.ir.gradient import gradient, has_gradient
-from crossbayes.ir.graph import substitute
+from crossbayes.ir.graph import rewrite, substitute
 from crossbayes.ir.spec import Holds, Spec
 
 _SCORED_DRAWS = 200
@@ -43,7 +44,7 @@ class Geometry:
     @classmethod
     def _of(cls, spec: Spec, centrings: Sequence[Centring], holds: Holds) -> Self | None:
         density = spec.log_density
-        if not has_gradient(density) or any(node.op.loops and node.variables for node in walk(density)):
+        if not has_gradient(density) or any(map(_needs_a_loop, walk(density))):
             return None  # NumPy's loops would take longer than the warm-up does to learn a dense metric
         if not (groups := rotate.split(spec, holds, is_hierarchy=bool(centrings))):
             return None
@@ -82,7 +83,7 @@ class Geometry:
     def _value_and_gradient(self) -> list[Expr]:
         points = {site.leaf: by_draw(site.leaf) for site in self.unrotated.parameters}
         total = substitute(self.unrotated.log_density, points)
-        return [total, *gradient(total, list(points.values()))]
+        return [rewrite(each, by_doubling) for each in (total, *gradient(total, list(points.values())))]
 
     def _density(self, fit: Evaluator) -> Density:
         def density(points: Array) -> tuple[Array, Array]:
@@ -116,6 +117,10 @@ class Geometry:
         leaves = list(frozenset().union(*((each.score + each.inverse).variables for each in self.centrings)))
         values = at_draws(fit, self._split(fit, points), [self.unrotated.reports[leaf.attr] for leaf in leaves])
         return dict(zip(leaves, values, strict=True))
+
+
+def _needs_a_loop(node: Expr) -> bool:
+    return node.op.loops and bool(node.variables) and not (len(node.axes) == 1 and step_line(node))
 
 
 def _reporting(spec: Spec) -> Spec:
