@@ -72,7 +72,8 @@ def on_each_backend():
 
 @pytest.mark.parametrize(("backend", "name"), list(on_each_backend()))
 def test_generated_code(backend, name, monkeypatch):
-    monkeypatch.setattr(Stan, "own_passes", lambda *_: (precompute,))  # these plates are too short to call for it
+    for threshold in ("_LEAST_WORK", "_WORK_FOR_A_COPY"):  # these plates are too short to call for it
+        monkeypatch.setattr(f"crossbayes.backends.stan.precompute.{threshold}", 0)
     problem, rng = CASES[name][0](), np.random.default_rng(0)
     sites, written = problem.spec.parameters, as_written(problem)
 

@@ -37,7 +37,7 @@ class Groups:
 
     @property
     def count(self) -> Expr:
-        return sum_over(1, *self.axes) if self.index is None else sum_over(self.each == self.each, *self.axes)
+        return sum_over(1, *self.axes) if self.index is None else member_count(self.each)
 
     def total(self, values: Operand) -> Expr:
         """For each group, the sum over its members."""
@@ -61,6 +61,11 @@ def is_long(plates: Axes, holds: Holds) -> bool:
 
 def size(plates: Axes) -> Expr:
     return prod((sum_over(1, plate) for plate in plates), start=ONE)
+
+
+def member_count(data: Expr) -> Expr:
+    """It serves where the axes are no plates of the spec."""
+    return sum_over(data == data, *data.axes)
 
 
 def unmasked(site: Site) -> tuple[object, Expr]:

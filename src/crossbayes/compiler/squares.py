@@ -14,7 +14,17 @@ from math import prod
 
 import numpy as np
 
-from crossbayes.compiler.groups import LAST, Groups, equal_rows, is_long, on_rows, size, stated_groups, unmasked
+from crossbayes.compiler.groups import (
+    LAST,
+    Groups,
+    equal_rows,
+    is_long,
+    member_count,
+    on_rows,
+    size,
+    stated_groups,
+    unmasked,
+)
 from crossbayes.compiler.linear_form import LinearForm, Term, gathered
 from crossbayes.ir import ops
 from crossbayes.ir.arrays import Array
@@ -88,7 +98,7 @@ def _shortened(site: Site, holds: Holds) -> tuple[list[Site], Expr] | None:
     if is_local:
         spare = sum_over((len(rows) - groups.total(weight)) * log_scale, *groups.axes)
     else:
-        spare = (sum(_members(each.leaf) for each in sites) - sum_over(weight, *plates)) * log_scale
+        spare = (sum(member_count(each.leaf) for each in sites) - sum_over(weight, *plates)) * log_scale
     return sites, spare - sum_over(weight * (log(known) + (ZERO if y is site.leaf else y)), *plates)
 
 
@@ -128,7 +138,3 @@ def _as_site(like: Site, number: int, row: list[Term], scale: Expr) -> Site:
     value = -sum((term.coefficient for term in row if term.atom is ONE), ZERO)
     loc = LinearForm(term for term in row if term.atom is not ONE).total()
     return normal_site(like, f"{like.name} statistic {number}", value, loc, scale)
-
-
-def _members(value: Expr) -> Expr:
-    return sum_over(value == value, *value.axes)
