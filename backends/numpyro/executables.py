@@ -31,6 +31,8 @@ _CPU_OPTIONS = {
 
 _WHOLE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 """Before jaxlib 0.12 it needs this too, which can be set only for a whole process: so another one compiles."""
+if jax.__version_info__ < (0, 11):  # whose newer emitters leave out any loop with an index's gradient in it
+    _WHOLE_LOOPS += " --xla_cpu_use_fusion_emitters=false"
 _COMPILE = f"""
 import pickle, sys, {__name__} as own
 try:
