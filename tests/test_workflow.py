@@ -60,7 +60,7 @@ def test_arviz_checks_and_compares_the_export(rows, capsys, backend):
     assert main([*FIT, *named, "--target-accept", "0.9", "--predict", "new.csv", "--out", "fit.nc"]) == 0
     printed = capsys.readouterr()
     assert f"Fitted on {backend or 'numpyro'}" in printed.err and "y[1]" in printed.out
-    assert ("Using numpyro, since exact does not suit" in printed.err) == (backend is None)
+    assert ("Using numpyro, since the exact backend" in printed.err) == (backend is None)
     fit = az.from_netcdf("fit.nc")
     draws = fit["posterior"]
     slope = draws["slope"] + draws["curve0"] + draws["curve1"] + draws["curve2"]

@@ -47,7 +47,7 @@ class Budget:
         if asked := haste.get():
             most = QUICK_OPERATIONS * asked.fits
             if self.spent + operations > most or asked.spent + operations > _QUICK_STEPS * most:
-                raise TooSlowError("it would take more than a few seconds; name the backend exact to wait for it")
+                raise TooSlowError("the exact backend would take more than a few seconds; name it to wait for it")
         if self.spent + operations > MAX_OPERATIONS:
             raise TooCostlyError.because(f"it would take over {MAX_OPERATIONS:.0e} operations, which is minutes")
 

@@ -65,7 +65,7 @@ def on_a_suitable_backend(problem: Problem, settings: Settings, work: Callable[[
         name = installed_sampler(
             "the other choice is a sampler" if is_only_slow else f"this model needs a sampler ({refusal})"
         )
-        note(f"Using {name}, since exact does not suit this model: {refusal}")
+        note(f"Using {name}, since {refusal}")
         return work(replace(settings, backend=name))
     except (SetupError, UnsupportedError) as error:
         if not is_only_slow:
