@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from crossbayes.backend import Density, Emitted
-from crossbayes.backends.stan import off_tape
+from crossbayes.backends.stan import off_tape, precompute
 from crossbayes.backends.stan.emitting import with_quantities
 from crossbayes.backends.stan.plain import plain_program
 from crossbayes.backends.stan.plain_vocabulary import FAMILIES
-from crossbayes.backends.stan.precompute import is_worthwhile, precompute
 from crossbayes.backends.stan.runner import run, run_nuts
 from crossbayes.backends.stan.scratch import scratch_file
 from crossbayes.backends.stan.source import lengths, source
@@ -35,7 +34,7 @@ class Stan(Sampler):
     largest_count = 2**31 - 1
 
     def own_passes(self, spec: Spec, holds: Holds) -> tuple[Pass, ...]:
-        return (precompute,) if compiled(spec, (is_worthwhile,), holds) else ()
+        return (precompute.precompute,) if compiled(spec, (precompute.is_worthwhile,), holds) else ()
 
     def run_chain(self, program: Program, start: Start, settings: Settings) -> Chain:
         point = start.point and data_file({program.identifiers[name]: x for name, x in start.point.values.items()})
