@@ -5,7 +5,9 @@ import time
 import numpy as np
 import pytest
 
-from crossbayes import Settings, solve
+from benchmarks.families import specs
+from benchmarks.families.simulated import FAMILIES, data_for
+from crossbayes import Problem, Settings, solve
 from crossbayes.compiler.pipeline import optimisations_for
 from crossbayes.models.bags.spec import bag_spec
 from crossbayes.models.corpus.catalogue import problem_of, select
@@ -46,7 +48,9 @@ def test_leaving_out(benchmark, results, case, left_out):
 GENERAL = [
     ("sufficient_statistics", "diamonds", "numpyro"),
     ("count_rows", "dogs", "numpyro"),
-    ("matrix_products", "wells_data", "stan"),
+    ("split_rows", "capture", "numpyro"),
+    ("log_odds", "capture", "numpyro"),
+    ("matrix_products", "wells_data", "numpyro"),
     ("unroll", "butterfly", "numpyro"),
     ("forward", "hmm_drive_1", "numpyro"),
     ("linear_steps", "garch11", "numpyro"),
@@ -62,10 +66,13 @@ GENERAL = [
 @pytest.mark.full
 @pytest.mark.parametrize(("left_out", "posterior", "backend"), GENERAL)
 def test_a_general_pass(results, real_data, left_out, posterior, backend):
-    (entry,), database = select(posterior), PosteriorDatabase(real_data.parent / "posteriordb")
+    def fresh_problem():
+        if posterior in FAMILIES:
+            return Problem(getattr(specs, posterior)(), data_for(posterior))
+        return problem_of(*select(posterior), PosteriorDatabase(real_data.parent / "posteriordb"))
 
     def ess_per_second(without, seed):
-        problem, start = problem_of(entry, database), time.perf_counter()
+        problem, start = fresh_problem(), time.perf_counter()
         fit = solve(problem, Settings(backend=backend, without=without, seed=seed), warn=False)
         seconds = time.perf_counter() - start
         return fit.diagnostics.ess / seconds
